@@ -1,0 +1,69 @@
+"""Controls: what any strategy should beat. The oracle needs labels, so it belongs to the harness."""
+
+import random
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from memtrial.strategies import Query, Services, Strategy, Turn, Whole
+from memtrial.strategies.text.words import terms
+
+
+class Nothing(Strategy):
+    """No memory at all."""
+
+    def observe(self, turn: Turn) -> None:
+        pass
+
+    def recall(self, query: Query) -> Iterable[Whole]:
+        return ()
+
+
+class Random(Strategy):
+    """Turns drawn at random, by the run's seed and the query."""
+
+    def __init__(
+        self, services: Services, turns: Annotated[int | None, Field(gt=0, description="How many turns (10)")] = None
+    ) -> None:
+        self._seed = services.seed
+        self._limit = services.count_limit(turns, 10)
+        self._turns: list[Whole] = []
+
+    def observe(self, turn: Turn) -> None:
+        self._turns.append(Whole(turn.id))
+
+    def recall(self, query: Query) -> list[Whole]:
+        draw = random.Random(f"{self._seed}:{len(self._turns)}:{query.text}")
+        return draw.sample(self._turns, min(self._limit, len(self._turns)))
+
+
+class BM25(Strategy):
+    """Keyword search with bm25s over stemmed words and pairs of Chinese characters."""
+
+    def __init__(
+        self, services: Services, turns: Annotated[int | None, Field(gt=0, description="How many turns (10)")] = None
+    ) -> None:
+        self._limit = services.count_limit(turns, 10)
+        self._turns: list[Whole] = []
+        self._documents: list[list[str]] = []
+        self._index: Any = None
+
+    def observe(self, turn: Turn) -> None:
+        if found := terms(turn.content):
+            self._turns.append(Whole(turn.id))
+            self._documents.append(list(found))
+            self._index = None
+
+    def recall(self, query: Query) -> Iterator[Whole]:
+        import bm25s
+
+        if not self._turns or not (asked := list(terms(query.text))):
+            return iter(())
+        if self._index is None:
+            self._index = bm25s.BM25()
+            self._index.index(self._documents, show_progress=False)
+        scores = self._index.get_scores(asked)
+        ranked = np.argsort(scores, kind="stable")[::-1][: self._limit]
+        return (self._turns[row] for row in ranked[scores[ranked] > 0])

@@ -1,0 +1,1 @@
+"""The types, the packing and the registry that every strategy shares."""

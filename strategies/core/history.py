@@ -1,0 +1,42 @@
+"""The turns observed so far, with what packing needs to know about each."""
+
+from memtrial.strategies.core.errors import MemtrialError
+from memtrial.strategies.core.services import TokenCounter, turn_tokens
+from memtrial.strategies.core.turn import Turn
+
+
+class History:
+    def __init__(self, count_tokens: TokenCounter) -> None:
+        self.count_tokens = count_tokens
+        self.turns: list[Turn] = []
+        self.tokens: list[int] = []
+        self.positions: dict[str, int] = {}
+        self.tool_groups: dict[int, list[int]] = {}
+        """For each tool call or result, the positions of the call and all of its results."""
+        self.unpaired: set[int] = set()
+        """Calls that lack a result, and results that lack a call. Providers reject a prompt with either."""
+        self._awaited: set[str] = set()
+        self._group: list[int] = []
+
+    def append(self, turn: Turn) -> None:
+        if turn.id in self.positions:
+            raise MemtrialError(f"two turns have the id {turn.id!r}")
+        position = self.positions[turn.id] = len(self.turns)
+        self.turns.append(turn)
+        self.tokens.append(turn_tokens(turn, self.count_tokens))
+        if turn.role != "tool":
+            self._awaited = {call.id for call in turn.tool_calls}
+            self._group = []
+        if turn.tool_calls or turn.role == "tool":
+            self._pair(turn, position)
+
+    def _pair(self, turn: Turn, position: int) -> None:
+        self.unpaired.add(position)
+        if turn.role == "tool":
+            if turn.tool_call_id not in self._awaited:
+                return
+            self._awaited.remove(turn.tool_call_id)
+        self._group.append(position)
+        self.tool_groups[position] = self._group
+        if not self._awaited:
+            self.unpaired.difference_update(self._group)

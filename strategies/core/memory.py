@@ -1,0 +1,55 @@
+"""The strategy interface."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable
+from itertools import chain, islice
+from typing import Protocol, runtime_checkable
+
+from memtrial.strategies.core.selection import Selection
+from memtrial.strategies.core.turn import Query, Turn
+
+
+@runtime_checkable
+class Memory(Protocol):
+    def observe(self, turn: Turn) -> None:
+        """Take in the dialogue's next turn."""
+
+    def recall(self, query: Query) -> Iterable[Selection]:
+        """What the model should see for this query, best first. May be lazy; must not change later recalls."""
+
+
+@runtime_checkable
+class Forgetful(Protocol):
+    """A memory that can drop turns in place. Pruning rebuilds any other from the turns that remain."""
+
+    def forget(self, turn_ids: Collection[str]) -> None: ...
+
+
+class Strategy(ABC):
+    """An optional base that gives a memory its async forms."""
+
+    @abstractmethod
+    def observe(self, turn: Turn) -> None: ...
+
+    @abstractmethod
+    def recall(self, query: Query) -> Iterable[Selection]: ...
+
+    async def aobserve(self, turn: Turn) -> None:
+        await asyncio.to_thread(self.observe, turn)
+
+    async def arecall(self, query: Query) -> Iterable[Selection]:
+        return await asyncio.to_thread(_started, self, query)
+
+
+async def recall_async(memory: Memory, query: Query) -> Iterable[Selection]:
+    """Recall from any memory without blocking the event loop."""
+    if isinstance(memory, Strategy):
+        return await memory.arecall(query)
+    return await asyncio.to_thread(_started, memory, query)
+
+
+def _started(memory: Memory, query: Query) -> Iterable[Selection]:
+    # A lazy recall does its embedding and searching before the first selection.
+    selections = iter(memory.recall(query))
+    return chain(list(islice(selections, 1)), selections)

@@ -1,0 +1,111 @@
+"""From a SPEC to a memory. Built-in strategies are found as third-party ones are."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib.metadata import entry_points
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema, ValidationError, create_model
+from pydantic_core import core_schema
+
+from memtrial.strategies.core.errors import MemtrialError, first_line
+from memtrial.strategies.core.memory import Memory
+from memtrial.strategies.core.services import Services
+from memtrial.strategies.core.spec import parse_spec
+
+ENTRY_POINT_GROUP = "memtrial.strategies"
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A strategy with validated parameters. Each dialogue or thread builds a memory of its own from it."""
+
+    spec: str
+    factory: Callable[..., Memory]
+    arguments: dict[str, Any]
+    takes_services: bool
+
+    def build(self, services: Services) -> Memory:
+        return self.factory(**self.arguments, **({"services": services} if self.takes_services else {}))
+
+    def walk(self) -> Iterator["Blueprint"]:
+        """This blueprint and those of its parts."""
+        yield self
+        for argument in self.arguments.values():
+            if isinstance(argument, Blueprint):
+                yield from argument.walk()
+
+    def budget_under(self, budget: int | None) -> int | None:
+        """`buffer` is the "before" of every comparison, so no budget applies to it."""
+        return None if parse_spec(self.spec)[0] == "buffer" else budget
+
+
+def _resolve_part(spec: str) -> Blueprint:
+    try:
+        return resolve(spec)
+    except MemtrialError as error:
+        raise ValueError(str(error)) from None
+
+
+Part = Annotated[
+    Blueprint | str,
+    GetPydanticSchema(lambda *_: core_schema.no_info_after_validator_function(_resolve_part, core_schema.str_schema())),
+]
+"""A parameter that names another strategy."""
+
+
+@cache
+def registered() -> dict[str, str]:
+    """Each strategy's name and its `module:attr`."""
+    return {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def resolve(spec: str) -> Blueprint:
+    name, given = parse_spec(spec)
+    factory = load_factory(name)
+    model = parameter_model(factory)
+    try:
+        arguments = dict(model.model_validate(given))
+    except ValidationError as error:
+        known = ", ".join(model.model_fields) or "none"
+        problems = [
+            f"no parameter {problem['loc'][0]!r} (it has: {known})"
+            if problem["type"] == "extra_forbidden"
+            else f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}"
+            for problem in error.errors()
+        ]
+        raise MemtrialError(f"strategy {spec!r}: {'; '.join(problems)}") from None
+    return Blueprint(spec, factory, arguments, "services" in inspect.signature(factory).parameters)
+
+
+def load_factory(name: str) -> Callable[..., Memory]:
+    if name not in registered() and ":" not in name:
+        raise MemtrialError(f"no strategy {name!r}: choose from {', '.join(sorted(registered()))}, or give module:attr")
+    if name.partition(":")[0] in registered() and ":" in name:
+        raise MemtrialError(f"strategy {name!r}: parameters are written name=value")
+    try:
+        factory: Callable[..., Memory] = pkgutil.resolve_name(registered().get(name, name))
+    except MemtrialError:
+        raise
+    except Exception as error:
+        raise MemtrialError(f"cannot load strategy {name!r}: {first_line(error)}") from error
+    if not callable(factory):
+        raise MemtrialError(f"strategy {name!r} is neither a class nor a function that makes a memory")
+    return factory
+
+
+@lru_cache(maxsize=256)
+def parameter_model(factory: Callable[..., Memory]) -> type[BaseModel]:
+    """The factory's keyword parameters, validated by their annotations or else by the type of their defaults."""
+    hints = get_type_hints(factory.__init__ if inspect.isclass(factory) else factory, include_extras=True)
+    fields: dict[str, Any] = {}
+    for name, parameter in inspect.signature(factory).parameters.items():
+        if name == "services" or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        default = ... if parameter.default is parameter.empty else parameter.default
+        fields[name] = (hints.get(name, Any if default is None or default is ... else type(default)), default)
+    config = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True, arbitrary_types_allowed=True)
+    return create_model("Parameters", __config__=config, **fields)

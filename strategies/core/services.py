@@ -1,0 +1,114 @@
+"""The models that a strategy may use, metered so that their use is charged to it."""
+
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memtrial.strategies.core.errors import MemtrialError
+from memtrial.strategies.core.turn import Turn
+
+Vectors = NDArray[np.float32]
+TokenCounter = Callable[[str], int]
+
+MESSAGE_OVERHEAD = 4
+LINE_OVERHEAD = 1
+ATTACHMENT_TOKENS = 765
+"""A 1024 × 1024 image at OpenAI's high detail. Bytes say nothing of what a model is charged."""
+
+
+def turn_tokens(turn: Turn, count_tokens: TokenCounter) -> int:
+    overhead = LINE_OVERHEAD if turn.speaker else MESSAGE_OVERHEAD
+    return count_tokens(turn.content) + overhead + ATTACHMENT_TOKENS * turn.attachments
+
+
+class Embedder(Protocol):
+    """Gives vectors of length one."""
+
+    def embed(self, texts: Sequence[str]) -> Vectors: ...
+
+    def embed_query(self, text: str) -> Vectors: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    text: str
+    input_tokens: int
+    output_tokens: int
+
+
+class Chat(Protocol):
+    def complete(self, prompt: str, max_tokens: int) -> Completion: ...
+
+
+class Services:
+    """One memory's access to models. A constructor receives it by having a parameter named `services`."""
+
+    def __init__(
+        self,
+        count_tokens: TokenCounter,
+        embedder: Embedder | None = None,
+        chat: Chat | None = None,
+        *,
+        budget: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.count_tokens = count_tokens
+        self.budget = budget
+        self.seed = seed
+        self._embedder = embedder
+        self._chat = chat
+        self._usage: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def turn_tokens(self, turn: Turn) -> int:
+        """What the whole turn takes of the budget."""
+        return turn_tokens(turn, self.count_tokens)
+
+    def count_limit(self, chosen: int | None, default: int) -> int:
+        """A limit that the user chose always holds; a budget lifts the default one."""
+        if chosen is not None:
+            return chosen
+        return default if self.budget is None else sys.maxsize
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        """One row of length one for each text."""
+        return self._charged_embedder(texts).embed(texts)
+
+    def embed_query(self, text: str) -> Vectors:
+        return self._charged_embedder([text]).embed_query(text)
+
+    def complete(self, prompt: str, max_tokens: int = 256) -> str:
+        """The chat model's reply to one user message."""
+        chat = self.require_chat()
+        self.charge(llm_calls=1)
+        completion = chat.complete(prompt, max_tokens)
+        self.charge(llm_input_tokens=completion.input_tokens, llm_output_tokens=completion.output_tokens)
+        return completion.text
+
+    def require_chat(self) -> Chat:
+        if self._chat is None:
+            raise MemtrialError("this strategy needs a chat model: pass --chat-model, or chat_model= in Python")
+        return self._chat
+
+    def charge(self, **amounts: int) -> None:
+        with self._lock:
+            self._usage.update(amounts)
+
+    def take_usage(self) -> dict[str, int]:
+        """All that was charged since the last call."""
+        with self._lock:
+            usage = dict(self._usage)
+            self._usage.clear()
+        return usage
+
+    def _charged_embedder(self, texts: Sequence[str]) -> Embedder:
+        if self._embedder is None:
+            raise MemtrialError("this strategy needs an embedder")
+        self.charge(embed_calls=1, embed_tokens=sum(map(self.count_tokens, texts)))
+        return self._embedder

@@ -1,0 +1,48 @@
+"""What a strategy sees. Nothing here carries a label, and every time is the dialogue's own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str = "{}"
+    """JSON text."""
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One message of a dialogue."""
+
+    id: str
+    role: Role
+    text: str
+    speaker: str | None = None
+    """Set in a transcript of people, whose turns reach the model as quoted lines."""
+    time: datetime | None = None
+    visit: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+    tags: Mapping[str, str] = field(default_factory=dict, hash=False)
+    attachments: int = 0
+    """How many images, files or recordings came with the text."""
+
+    @property
+    def content(self) -> str:
+        """All that a model reads of this turn: speaker, text and tool calls."""
+        text = f"{self.speaker}: {self.text}" if self.speaker else self.text
+        if not self.tool_calls:
+            return text
+        return "\n".join(filter(None, [text, *(f"{call.name}({call.arguments})" for call in self.tool_calls)]))
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    text: str
+    time: datetime | None = None

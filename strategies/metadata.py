@@ -1,0 +1,68 @@
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import Field
+
+from memtrial.strategies import Query, Strategy, Turn, Whole
+from memtrial.strategies.text.entities import entities
+from memtrial.strategies.text.intents import IMPORTANT, intents
+from memtrial.strategies.text.words import fold, holds
+
+_HIGH_PRIORITIES = frozenset({"high", "urgent", "critical", "高", "紧急"})
+
+
+class Metadata(Strategy):
+    """Turns of high priority or an important intent, and those that share the query's intent or entities.
+
+    A turn's `priority`, `intent` and `entities` tags are used where it has them; the rest comes from a tagger.
+    """
+
+    def __init__(
+        self,
+        turns: Annotated[int | None, Field(gt=0, description="At most this many turns (all that match)")] = None,
+        important: Annotated[str, Field(description="The important intents, joined by +")] = "+".join(IMPORTANT),
+    ) -> None:
+        self._limit = turns or sys.maxsize
+        self._important = {fold(intent).strip() for intent in important.split("+")}
+        self._turns: list[Whole] = []
+        self._high: list[int] = []
+        self._by_intent: defaultdict[str, list[int]] = defaultdict(list)
+        self._by_entity: defaultdict[str, list[int]] = defaultdict(list)
+        self._tagged_values: set[str] = set()
+
+    def observe(self, turn: Turn) -> None:
+        position = len(self._turns)
+        self._turns.append(Whole(turn.id))
+        if fold(turn.tags.get("priority", "")).strip() in _HIGH_PRIORITIES:
+            self._high.append(position)
+        # A tool's field names ("price", "address") are nobody's intent.
+        guessed = intents(turn.text) & {"error"} if turn.role == "tool" else intents(turn.text)
+        for intent in self._tag_values(turn, "intent") or guessed:
+            self._by_intent[intent].append(position)
+        for entity in self._tag_values(turn, "entities") or entities(turn.text):
+            self._by_entity[entity].append(position)
+
+    def recall(self, query: Query) -> Iterator[Whole]:
+        folded = fold(query.text)
+        named = {value for value in self._tagged_values if holds(folded, value)}
+        matches = [
+            self._high,
+            *(self._by_intent.get(intent, []) for intent in sorted(self._important)),
+            *(self._by_intent.get(intent, []) for intent in sorted(intents(query.text) | named)),
+            *(self._by_entity.get(entity, []) for entity in sorted(entities(query.text) | named)),
+        ]
+        scores: defaultdict[int, float] = defaultdict(float)
+        for positions in filter(None, matches):
+            rarity = math.log(1 + len(self._turns) / len(positions))
+            for position in positions:
+                scores[position] += rarity
+        ranked = sorted(scores, key=lambda position: (scores[position], position), reverse=True)
+        return (self._turns[position] for position in ranked[: self._limit])
+
+    def _tag_values(self, turn: Turn, tag: str) -> frozenset[str]:
+        values = frozenset(value.strip() for value in fold(turn.tags.get(tag, "")).split(",")) - {""}
+        self._tagged_values |= values
+        return values

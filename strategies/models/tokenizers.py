@@ -1,0 +1,65 @@
+"""Token counters. Counts always come from a real vocabulary, never from an estimate."""
+
+import hashlib
+from functools import cache, lru_cache
+from pathlib import Path
+from threading import Lock
+
+from cachetools import LRUCache, cached
+
+from memtrial.strategies.core.errors import MemtrialError, first_line
+from memtrial.strategies.core.services import TokenCounter
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+_CACHED_TEXTS = 32_768
+_LONGEST_CACHED = 2_000
+
+
+@cache
+def load_tokenizer(name: str) -> TokenCounter:
+    """A tiktoken encoding, a hub id or a model's folder. Special tokens in a text count as plain text."""
+    import tiktoken
+
+    try:
+        count = _tiktoken(name) if name in tiktoken.list_encoding_names() else _hugging_face(name)
+    except Exception as error:
+        raise MemtrialError(
+            f"cannot load the tokenizer {name!r} ({first_line(error)}). Give a hub id, a model's folder or a tiktoken "
+            "encoding; offline, tiktoken reads its vocabulary from TIKTOKEN_CACHE_DIR."
+        ) from error
+    return _remembering(count)
+
+
+def model_file(model: str, name: str) -> str:
+    """A file of a model's folder or hub repository. One that is on disk already costs no request."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if Path(model).is_dir():
+        return str(Path(model, name))
+    cached = try_to_load_from_cache(model, name)
+    return cached if isinstance(cached, str) else hf_hub_download(model, name)
+
+
+def _tiktoken(name: str) -> TokenCounter:
+    import tiktoken
+
+    encoding = tiktoken.get_encoding(name)
+    return lambda text: len(encoding.encode_ordinary(text))
+
+
+def _hugging_face(name: str) -> TokenCounter:
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(model_file(name, "tokenizer.json"))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True
+    return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
+
+
+def _remembering(count: TokenCounter) -> TokenCounter:
+    # Long texts are remembered by digest, so that the cache never holds a large log in memory.
+    short = lru_cache(maxsize=_CACHED_TEXTS)(count)
+    long = cached(LRUCache(_CACHED_TEXTS), key=lambda text: hashlib.sha1(text.encode()).digest(), lock=Lock())(count)
+    return lambda text: short(text) if len(text) <= _LONGEST_CACHED else long(text)

@@ -1,0 +1,1 @@
+"""Indexes that grow one turn at a time."""

@@ -1,0 +1,1 @@
+"""Splitting and tagging for English, Chinese and mixed text."""

@@ -1,0 +1,117 @@
+"""Small stand-ins for models, and builders for dialogues."""
+
+import os
+import subprocess
+import sys
+import zlib
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from memtrial.strategies import Query, Services, ToolCall, Turn
+from memtrial.strategies.core.history import History
+from memtrial.strategies.core.packing import pack
+from memtrial.strategies.core.registry import resolve
+from memtrial.strategies.core.services import Completion
+from memtrial.strategies.models.embedders import unit_length
+
+START = datetime(2020, 1, 1, tzinfo=UTC)
+
+
+def count_words(text):
+    return len(text.split())
+
+
+class WordEmbedder:
+    """Texts are close when they share words."""
+
+    def embed(self, texts):
+        return np.array([self.embed_query(text) for text in texts])
+
+    def embed_query(self, text):
+        vector = np.zeros(256)
+        for word in text.lower().split():
+            vector[zlib.crc32(word.strip(".,?!").encode()) % 256] += 1
+        return unit_length(vector)
+
+
+class ScriptedChat:
+    """Gives its replies in order, then "summary"; raises those that are exceptions."""
+
+    def __init__(self, *replies):
+        self.replies = list(replies)
+        self.prompts = []
+
+    def complete(self, prompt, max_tokens):
+        self.prompts.append(prompt)
+        reply = self.replies.pop(0) if self.replies else "summary"
+        if isinstance(reply, Exception):
+            raise reply
+        return Completion(reply, count_words(prompt), count_words(reply))
+
+
+def services(budget=None, chat=None):
+    return Services(count_words, WordEmbedder(), chat or ScriptedChat(), budget=budget)
+
+
+def chat(*texts):
+    """Alternating user and assistant turns t0, t1, …, a minute apart."""
+    return [
+        Turn(f"t{n}", "assistant" if n % 2 else "user", text, time=START + timedelta(minutes=n))
+        for n, text in enumerate(texts)
+    ]
+
+
+def tool_use(name, *results):
+    calls = tuple(ToolCall(f"{name}-{n}", "lookup") for n in range(len(results)))
+    return [
+        Turn(name, "assistant", "", tool_calls=calls),
+        *(Turn(call.id, "tool", result, tool_call_id=call.id) for call, result in zip(calls, results, strict=True)),
+    ]
+
+
+def history_of(turns):
+    history = History(count_words)
+    for turn in turns:
+        history.append(turn)
+    return history
+
+
+def memory_of(spec, turns, using=None):
+    memory = resolve(spec).build(using or services())
+    for turn in turns:
+        memory.observe(turn)
+    return memory
+
+
+def ranked(memory, text="anything", time=None):
+    return [selection.turn_id for selection in memory.recall(Query(text, time))]
+
+
+def context_of(spec, turns, text="anything", budget=None):
+    budget = resolve(spec).budget_under(budget)
+    return pack(history_of(turns), memory_of(spec, turns, services(budget)).recall(Query(text)), budget)
+
+
+def need(condition, reason):
+    """Skip for users; in CI, where everything is provided, fail."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def command(*arguments):
+    return [sys.executable, "-P", "-m", "memtrial", *map(str, arguments)]
+
+
+def cli(*arguments, cwd=None, env=None):
+    environment = {**os.environ, **(env or {})}
+    return subprocess.run(command(*arguments), cwd=cwd, env=environment, capture_output=True, text=True, timeout=600)
+
+
+def figures(summary):
+    """A summary's rows without their timings."""
+    return [
+        {key: value for key, value in row.items() if not key.endswith("_ms") and key not in ("intervals", "latency")}
+        for row in summary["rows"]
+    ]

@@ -1,0 +1,71 @@
+import pytest
+
+from memtrial.strategies.text.entities import entities
+from memtrial.strategies.text.intents import intents
+from memtrial.strategies.text.pieces import pieces, render_excerpt
+from memtrial.strategies.text.words import fold, holds, terms
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Dr. Li paid 4.50. Why?\nFine", ["Dr. Li paid 4.50.", "Why?", "Fine"]),
+        ("你好。订单A1到了吗？Yes. 好!谢谢", ["你好。", "订单A1到了吗？", "Yes.", "好!", "谢谢"]),
+        ('[{"a": "x, ]"}, {"b": [1, 2]}]', ['{"a": "x, ]"}', '{"b": [1, 2]}']),
+        ('{"a": 1.50, "b": {"c": 2}}', ['"a": 1.50', '"b": {"c": 2}']),
+        ("[]", []),
+        ("[not JSON. Is it]", ["[not JSON.", "Is it]"]),
+    ],
+)
+def test_pieces(text, expected):
+    assert pieces(text) == expected
+
+
+def test_an_excerpt_of_records_shows_what_is_missing():
+    assert render_excerpt("[1, 2, 3, 4]", {"3"}) == "[…, 3, …]"
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase", "expected"),
+    [
+        ("for 2 people", "2", True),
+        ("It is 2.", "2", True),
+        ("in 2019", "2", False),
+        ("rated 4.2 at 2:30", "2", False),
+        ("San JOSE", "san jose", True),
+        ("Josephine", "jose", False),
+        ("订单ＯＲ-12到了", "OR-12", True),
+        ("去故宫玩", "故宫", True),
+        ("anything", "", False),
+    ],
+)
+def test_holds(text, phrase, expected):
+    assert holds(fold(text), phrase) == expected
+
+
+def test_terms_of_mixed_text():
+    assert terms("The orders 订单号A17") == ("order", "a17", "订单", "单号")
+
+
+def test_entities():
+    assert entities("Please send OR-12 to New York by 10:30. Thanks") == {"or-12", "new york", "10:30"}
+    assert {"北京", "or-12"} <= entities("请把OR-12寄到北京")
+
+
+@pytest.mark.parametrize(
+    ("text", "intent"),
+    [
+        ("Please remember my code", "remember"),
+        ("请记住我的密码", "remember"),
+        ("Set the timeout to 30", "configuration"),
+        ("把语言改成中文", "configuration"),
+        ("一直报Error了", "error"),
+        ("KeyError: 'x'", "error"),
+    ],
+)
+def test_intents(text, intent):
+    assert intent in intents(text)
+
+
+def test_a_question_about_the_past_is_no_request_to_remember():
+    assert not intents("Do you remember that day?")
