@@ -1,0 +1,25 @@
+"""Which conversation-memory strategy to ship, what it saves and what it forgets."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from memtrial.api import run
+    from memtrial.results import Run, load
+    from memtrial.strategies.core.errors import MemtrialError
+
+__all__ = ["MemtrialError", "Run", "load", "run"]
+
+# Loaded on first use, so that importing a strategy doesn't import the harness.
+_HOMES = {
+    "MemtrialError": "memtrial.strategies.core.errors",
+    "Run": "memtrial.results",
+    "load": "memtrial.results",
+    "run": "memtrial.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'memtrial' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,35 @@
+"""The command line. It only parses and prints, and imports the harness late so that `--help` is quick."""
+
+import sys
+from pathlib import Path
+
+import typer
+
+from memtrial.cli import measure
+
+app = typer.Typer(
+    help="Which conversation-memory strategy to ship, what it saves and what it forgets.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(measure.run)
+app.command()(measure.strategies)
+
+
+def main() -> None:
+    # A plugin in the current folder is found as `python -m` would find it, but shadows no library.
+    sys.path.append(str(Path.cwd()))
+    try:
+        app(prog_name="memtrial")
+    except Exception as error:
+        from memtrial.output.terminal import console, plain
+        from memtrial.strategies.core.errors import MemtrialError
+
+        if isinstance(error, MemtrialError | OSError):
+            console(stderr=True).print(plain(f"error: {error}"), soft_wrap=True)
+        else:
+            sys.excepthook(*sys.exc_info())
+        # Never 1, which tells CI that there was a regression.
+        sys.exit(2)

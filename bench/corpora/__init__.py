@@ -1,0 +1,1 @@
+"""One reader for each format. Only this package builds probes and labels."""

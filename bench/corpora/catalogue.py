@@ -1,0 +1,44 @@
+"""The real corpora's files: found in MEMTRIAL_DATA, or downloaded once and checked against a pinned hash."""
+
+import os
+import tomllib
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from memtrial.paths import cache_folder
+from memtrial.strategies.core.errors import MemtrialError, first_line
+
+
+@cache
+def catalogue() -> dict[str, dict[str, Any]]:
+    return tomllib.loads(files("memtrial.datasets").joinpath("catalogue.toml").read_text(encoding="utf-8"))
+
+
+def corpus_files(source: str, prefix: str = "") -> list[Path]:
+    """The source's files whose names start with `prefix`."""
+    entry = catalogue()[source]
+    return [
+        fetch(f"{source}/{name}", entry["url"] + name, sha256)
+        for name, sha256 in entry["files"].items()
+        if name.startswith(prefix)
+    ]
+
+
+def fetch(relative: str, url: str, sha256: str) -> Path:
+    import pooch
+
+    if (folder := os.environ.get("MEMTRIAL_DATA")) and (path := Path(folder, relative)).is_file():
+        if pooch.file_hash(str(path)) != sha256:
+            raise MemtrialError(f"{path} is not the pinned file (SHA-256 {sha256}). Replace it with {url}")
+        return path
+    target = cache_folder() / "corpora" / relative
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        return Path(pooch.retrieve(url, f"sha256:{sha256}", fname=target.name, path=target.parent))
+    except (OSError, ValueError) as error:
+        raise MemtrialError(
+            f"cannot download {url} ({first_line(error)}).\n"
+            f"Save that file as {target}, or as {relative} in the folder that MEMTRIAL_DATA names."
+        ) from error

@@ -1,0 +1,54 @@
+"""`manifest.json`: how a run was made, and whether it finished."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+FILE_NAME = "manifest.json"
+
+
+@dataclass
+class Arm:
+    """One strategy under one budget: a row of the table."""
+
+    name: str
+    spec: str
+    budget: int | None
+    parameters: dict[str, Any]
+    series: str
+    """A digest of all that its records depend on: code, parameters, models and settings."""
+    error: str | None = None
+
+
+@dataclass
+class CorpusInfo:
+    name: str
+    hash: str
+    credit: str
+    synthetic: bool
+    language: str
+    dialogues: int
+    probes: int
+    notes: dict[str, int]
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} (synthetic)" if self.synthetic else self.name
+
+
+@dataclass
+class Manifest:
+    settings: dict[str, Any]
+    corpus: CorpusInfo
+    arms: list[Arm]
+    models: dict[str, Any]
+    versions: dict[str, str]
+    machine: dict[str, Any]
+    started: str
+    sizes_series: str
+    timings_series: str = ""
+    capped_buffer: str | None = None
+    """The arm that was added because `buffer` overflows the reader."""
+    reused: int = 0
+    """Replays and timed rounds that an earlier start of the same run had finished."""
+    status: Literal["unfinished", "finished", "failed"] = "unfinished"
+    schema: int = field(default=1)

@@ -1,0 +1,1 @@
+"""The reader (the answering model) and the harness's caches."""

@@ -1,0 +1,119 @@
+"""A reader that runs in this process, through transformers."""
+
+import re
+import time
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from memtrial.models.reader import Reply
+from memtrial.strategies import Turn
+from memtrial.strategies.core.errors import MemtrialError, first_line
+
+_PLACEHOLDER = re.compile(r"@@(\d+)@@")
+_TOKENS_TO_FIND_CONTENT = 8
+
+
+class LocalReader:
+    def __init__(self, name: str) -> None:
+        import torch
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        self._device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        # Emulated bfloat16 is several times slower than float32.
+        native = self._device.type != "cpu" or torch.cpu._is_avx512_bf16_supported()
+        try:
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+            self._model = transformers.AutoModelForCausalLM.from_pretrained(
+                name, dtype=torch.bfloat16 if native else torch.float32
+            ).to(self._device)
+        except Exception as error:
+            raise MemtrialError(
+                f"cannot load the model {name!r} ({first_line(error)}). Give a hub id or a model's folder, "
+                "or run with --reader none."
+            ) from error
+        self._window: int | None = getattr(self._model.config.get_text_config(), "max_position_embeddings", None)
+        self.about = {
+            "model": name,
+            "revision": str(getattr(self._model.config, "_commit_hash", None)),
+            "device": self._device.type,
+            "dtype": str(self._model.dtype).removeprefix("torch."),
+            "window": str(self._window),
+        }
+
+    def excess(self, messages: Sequence[Turn], tools: str) -> float:
+        length = len(self._encode(messages, tools)) + _TOKENS_TO_FIND_CONTENT
+        return length / self._window if self._window else 0.0
+
+    def read(self, messages: Sequence[Turn], tools: str, max_tokens: int | None) -> Reply:
+        import torch
+
+        ids = self._encode(messages, tools)
+        longest = max_tokens or _TOKENS_TO_FIND_CONTENT
+        if self._window and len(ids) + longest > self._window:
+            return Reply("overflow", input_tokens=len(ids))
+        stream = _Stream(self._tokenizer, stop_at_content=max_tokens is None)
+        prompt = torch.tensor([ids], device=self._device)
+        self._model.generate(
+            prompt,
+            attention_mask=torch.ones_like(prompt),
+            do_sample=False,
+            min_new_tokens=1,
+            max_new_tokens=longest,
+            stopping_criteria=[stream],
+        )
+        if stream.first_token_at is None:
+            return Reply("failed", input_tokens=len(ids), error="the reply had no content")
+        return Reply("ok", stream.text(), stream.first_token_at, len(ids), len(stream.ids))
+
+    def _encode(self, messages: Sequence[Turn], tools: str) -> list[int]:
+        """Only the template's own marks become special tokens; one that a user typed stays text."""
+        # Small models' templates drop tool calls and schemas, so both go in as text.
+        parts = [("system", tools)] * bool(tools) + [(turn.role, turn.content) for turn in messages]
+        layout, contents = self._lay_out(parts)
+        ids: list[int] = []
+        for index, segment in enumerate(_PLACEHOLDER.split(layout)):
+            is_content = index % 2 == 1
+            text = contents[int(segment)] if is_content else segment
+            ids += self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=is_content)
+        return ids
+
+    def _lay_out(self, parts: Sequence[tuple[str, str]]) -> tuple[str, list[str]]:
+        from jinja2 import TemplateError
+
+        try:
+            return self._apply_template(parts)
+        except TemplateError:
+            # Some templates take only user and assistant turns, in alternation, from the user on.
+            plain = [("user", ""), *((role if role == "assistant" else "user", text) for role, text in parts)]
+            runs = groupby(plain, key=lambda part: part[0])
+            return self._apply_template([(role, "\n".join(text for _, text in run)) for role, run in runs])
+
+    def _apply_template(self, parts: Sequence[tuple[str, str]]) -> tuple[str, list[str]]:
+        chat = [{"role": role, "content": f"@@{index}@@"} for index, (role, _) in enumerate(parts)]
+        if self._tokenizer.chat_template:
+            layout = self._tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
+        else:
+            layout = "".join(f"{message['role']}: {message['content']}\n" for message in chat) + "assistant:"
+        return layout, [text for _, text in parts]
+
+
+class _Stream:
+    """Sees each token as it is chosen. It is a stopping criterion because transformers may feed a streamer late."""
+
+    def __init__(self, tokenizer: Any, stop_at_content: bool) -> None:
+        self.ids: list[int] = []
+        self.first_token_at: float | None = None
+        self._tokenizer = tokenizer
+        self._stop_at_content = stop_at_content
+
+    def __call__(self, sequences: Any, *_: object, **__: object) -> bool:
+        self.ids.append(int(sequences[0, -1]))
+        if self.first_token_at is None and self.text():
+            self.first_token_at = time.perf_counter()
+        return self._stop_at_content and self.first_token_at is not None
+
+    def text(self) -> str:
+        return str(self._tokenizer.decode(self.ids, skip_special_tokens=True))

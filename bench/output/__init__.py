@@ -1,0 +1,1 @@
+"""Tables and pages. They compute no figure."""

@@ -1,0 +1,125 @@
+"""The table of all strategies and the before/after table, from a summary."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from memtrial.output.table import ABSENT, Table, count, milliseconds, percent, signed, span
+
+Summary = dict[str, Any]
+Row = dict[str, Any]
+
+
+def _per_hundred(value: float | None) -> str:
+    return count(None if value is None else value * 100)
+
+
+_LINES: dict[str, tuple[str, Callable[[float | None], str]]] = {
+    "ttft_p50_ms": ("TTFT p50, ms", milliseconds),
+    "irrelevant_ratio": ("Irrelevant context", percent),
+    "evidence_precision": ("Evidence precision", percent),
+    "total_tokens": ("Tokens per 100 requests", _per_hundred),
+    "prompt_tokens": ("· reader input", _per_hundred),
+    "llm_input_tokens": ("· own LLM input", _per_hundred),
+    "llm_output_tokens": ("· own LLM output", _per_hundred),
+    "embed_tokens": ("· embedding", _per_hundred),
+    "evidence_recall": ("Evidence recall", percent),
+}
+
+
+def corpus_title(summary: Summary) -> str:
+    corpus = summary["corpus"]
+    return f"{corpus['name']} (synthetic)" if corpus["synthetic"] else str(corpus["name"])
+
+
+def run_tables(summary: Summary) -> list[Table]:
+    return [strategies_table(summary), *before_after_tables(summary)]
+
+
+def strategies_table(summary: Summary) -> Table:
+    rows, corpus = summary["rows"], summary["corpus"]
+    has_topics = any(row["irrelevant_ratio"] is not None for row in rows)
+    columns: dict[str, Callable[[Row], str]] = {
+        "Strategy": lambda row: row["name"],
+        "Memory\ntokens": lambda row: "failed" if row["error"] else count(row["memory_tokens"]),
+        "Prompt\ntokens": lambda row: count(row["prompt_tokens"]),
+        "Own\ntokens": lambda row: ABSENT if row["error"] else count(row["total_tokens"] - row["prompt_tokens"]),
+        "Recall": lambda row: _with_range(row, "evidence_recall"),
+        "All\nfacts": lambda row: percent(row["all_facts"]),
+        "Irrelevant" if has_topics else "Evidence\nprecision": lambda row: (
+            _with_range(row, "irrelevant_ratio") if has_topics else percent(row["evidence_precision"])
+        ),
+        "Empty": lambda row: percent(row["empty_contexts"]),
+    }
+    if summary["models"]["reader"]:
+        columns["TTFT\np50 ms"] = _ttft
+        columns["TTFT\np95 ms"] = lambda row: milliseconds(row["ttft_p95_ms"])
+    if any(row["timed"] for row in rows):
+        columns["Memory\np50 ms"] = lambda row: milliseconds(row["memory_p50_ms"])
+    with_facts = max(row["probes_with_facts"] for row in rows)
+    counts = f"{corpus['dialogues']:,} dialogues, {corpus['probes']:,} probes, {with_facts:,} with facts"
+    cells = [[cell(row) for cell in columns.values()] for row in rows]
+    return Table(f"{corpus_title(summary)}: {counts}", list(columns), cells, list(_notes(summary)))
+
+
+def _ttft(row: Row) -> str:
+    if row["overflows"] and row["ttft_p50_ms"] is None:
+        return "overflow"
+    return milliseconds(row["ttft_p50_ms"]) + "*" * bool(row["overflows"] or row["failed_requests"])
+
+
+def _with_range(row: Row, figure: str) -> str:
+    worst, best = percent(row[figure]), percent(row[f"{figure}_best"])
+    return worst if worst == best else f"{worst} ({best})"
+
+
+def _notes(summary: Summary) -> Iterator[str]:
+    rows, models, settings = summary["rows"], summary["models"], summary["settings"]
+    budgets = [f"{budget:,}" for budget in settings["budgets"] if budget]
+    yield f"Corpus: {summary['corpus']['credit']}." + "".join(
+        f" {number:,} {what}." for what, number in summary["corpus"]["notes"].items()
+    )
+    yield (
+        f"Means per request, in tokens of {models['tokenizer']}. Own tokens are the strategy's embedding and LLM use. "
+        + (f"Budget: {', '.join(budgets)} memory tokens, buffer aside." if budgets else "No budget.")
+    )
+    if any(row[figure] != row[f"{figure}_best"] for row in rows for figure in ("evidence_recall", "irrelevant_ratio")):
+        yield "In brackets: the figure if all text that the labels can't judge turned out well."
+    if reader := models["reader"]:
+        timed = max(row["timed"] for row in rows)
+        yield f"TTFT: {reader['model']} ({reader['device']}), cold, on a seeded sample of {timed} probes."
+    for row in rows:
+        if row["overflows"]:
+            beside = summary["capped_buffer"] if row["name"] == "buffer" else None
+            yield (
+                f"* {row['name']} overflows the reader's window on {row['overflows']} of {row['timed']} timed probes"
+                + (f"; {beside} is timed beside it." if beside else ".")
+            )
+        if row["failed_requests"]:
+            yield f"* {row['name']}: {row['failed_requests']} of {row['timed']} timed requests failed."
+        if row["llm_failures"]:
+            yield f"{row['name']}: {row['llm_failures'] * row['probes']:,.0f} of its own model calls failed."
+
+
+def before_after_tables(summary: Summary) -> list[Table]:
+    return [_before_after(summary, comparison) for comparison in summary["comparisons"]]
+
+
+def _before_after(summary: Summary, comparison: dict[str, Any]) -> Table:
+    rows = []
+    for line in comparison["lines"]:
+        label, spell = _LINES[line["figure"]]
+        change = signed(line["change"], " pt" if line["figure"] == "evidence_recall" else "%")
+        claim = "" if line["claim"] is None else signed(line["claim"], digits=0)
+        figures = [spell(line["before"]), spell(line["after"]), change, span(line["interval"])]
+        rows.append([label, *figures, claim, line["verdict"] or ""])
+    paired = comparison["lines"][0].get("probes")
+    return Table(
+        f"Before and after on {corpus_title(summary)}: {comparison['before']} → {comparison['after']}",
+        ["", "Before", "After", "Change", "95% interval", "Claim", "Verdict"],
+        rows,
+        [
+            "Claim: what write-ups report for layered memory. It is reproduced when the whole interval reaches it."
+            + (f" TTFT is compared on the {paired} probes that both completed." if paired else "")
+        ],
+        text_columns=(0, 6),
+    )

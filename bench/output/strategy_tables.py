@@ -1,0 +1,27 @@
+"""The registered strategies and their parameters, as their code documents them."""
+
+import inspect
+from collections.abc import Iterator
+
+from memtrial.output.table import Table
+from memtrial.strategies.core.errors import MemtrialError
+from memtrial.strategies.core.registry import load_factory, parameter_model, registered
+
+
+def strategy_tables() -> Iterator[Table]:
+    for name in sorted(registered()):
+        try:
+            factory = load_factory(name)
+        except MemtrialError as error:
+            yield Table(f"{name}: {error}", [], [])
+            continue
+        about = (inspect.getdoc(factory) or "").partition("\n")[0]
+        rows = [
+            [
+                parameter,
+                "" if field.default is None or field.is_required() else str(field.default),
+                field.description or "",
+            ]
+            for parameter, field in parameter_model(factory).model_fields.items()
+        ]
+        yield Table(f"{name}: {about}", ["Parameter", "Default", "Meaning"], rows, text_columns=(0, 1, 2))

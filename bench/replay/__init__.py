@@ -1,0 +1,1 @@
+"""Runs strategies over dialogues and records what happened. It scores nothing."""

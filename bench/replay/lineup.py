@@ -1,0 +1,60 @@
+"""The arms of a run: each strategy under each budget, and how to start one on a dialogue."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from memtrial.corpora.dialogue import Case
+from memtrial.folder.database import digest
+from memtrial.folder.manifest import Arm
+from memtrial.models.toolkit import Toolkit
+from memtrial.replay import provenance
+from memtrial.replay.player import Player, blueprint_of, start_player
+from memtrial.strategies.core.errors import MemtrialError
+from memtrial.strategies.core.registry import Blueprint
+
+
+class Lineup:
+    def __init__(self, toolkit: Toolkit) -> None:
+        self.toolkit = toolkit
+        self.arms: list[Arm] = []
+        self._blueprints: dict[str, Blueprint] = {}
+
+    def add(self, spec: str, budgets: Sequence[int | None]) -> list[Arm]:
+        blueprint = self._blueprints[spec] = blueprint_of(spec)
+        added = []
+        for budget in dict.fromkeys(map(blueprint.budget_under, budgets)):
+            name = spec if budget is None or len(budgets) == 1 else f"{spec} @{budget}"
+            if all(arm.name != name for arm in self.arms):
+                self._check(spec, blueprint, budget)
+                added.append(Arm(name, spec, budget, _parameters(blueprint), self._series(spec, blueprint, budget)))
+        self.arms += added
+        return added
+
+    @property
+    def healthy(self) -> list[Arm]:
+        return [arm for arm in self.arms if arm.error is None]
+
+    def start(self, arm: Arm, case: Case) -> Player:
+        return start_player(arm.spec, self._blueprints[arm.spec], self.toolkit.services(arm.budget), case)
+
+    def _check(self, spec: str, blueprint: Blueprint, budget: int | None) -> None:
+        """Wrong set-up stops the run before it starts. A plugin's own crash is left for the replay to report."""
+        try:
+            blueprint.build(self.toolkit.services(budget))
+        except MemtrialError as error:
+            raise MemtrialError(f"strategy {spec!r}: {error}") from None
+        except (Exception, SystemExit):
+            return
+
+    def _series(self, spec: str, blueprint: Blueprint, budget: int | None) -> str:
+        code = [provenance.own_code(), provenance.plugin_code(blueprint), provenance.versions()]
+        return digest([spec, _parameters(blueprint), budget, self.toolkit.names, self.toolkit.settings.seed, code])
+
+
+def _parameters(blueprint: Blueprint) -> dict[str, Any]:
+    def plain(value: object) -> object:
+        if isinstance(value, Blueprint):
+            return value.spec
+        return value if value is None or isinstance(value, str | int | float) else str(value)
+
+    return {name: plain(value) for name, value in blueprint.arguments.items()}

@@ -1,0 +1,76 @@
+"""What a run's figures depend on besides its settings: code, library versions and the machine."""
+
+import hashlib
+import os
+import platform
+import re
+import sys
+import sysconfig
+from functools import cache
+from importlib.metadata import PackageNotFoundError, requires, version
+from pathlib import Path
+from typing import Any
+
+import memtrial
+import memtrial.strategies
+from memtrial.strategies.core.registry import Blueprint
+
+
+@cache
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in sorted({"memtrial", *(re.split(r"[^\w.-]", line)[0] for line in requires("memtrial") or ())}):
+        try:
+            found[name] = version(name)
+        except PackageNotFoundError:
+            continue
+    return found
+
+
+def machine() -> dict[str, Any]:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return {
+        "system": f"{platform.system()} {platform.machine()}",
+        "processor": model[1] if model else platform.processor(),
+        "cores": os.cpu_count(),
+    }
+
+
+@cache
+def own_code() -> str:
+    folders = {Path(str(package.__file__)).parent for package in (memtrial, memtrial.strategies)}
+    return _hash_files({path for folder in folders for path in folder.rglob("*.py")})
+
+
+def plugin_code(blueprint: Blueprint) -> str:
+    """A digest of the third-party source behind a strategy: its package, or the modules loaded from beside it."""
+    files: set[Path] = set()
+    for part in blueprint.walk():
+        top = sys.modules.get(part.factory.__module__.partition(".")[0])
+        if top is None or top is memtrial:
+            continue
+        if not (homes := [Path(folder) for folder in getattr(top, "__path__", ())]):
+            if not getattr(top, "__file__", None):
+                # Defined in a notebook: there is no source to compare, so nothing is reused.
+                return os.urandom(16).hex()
+            homes = [Path(str(top.__file__))]
+        for home in homes:
+            files.update(home.rglob("*.py") if home.is_dir() else [home])
+            if not home.is_relative_to(sysconfig.get_path("purelib")):
+                files.update(_loaded_from(home.parent))
+    return _hash_files(files)
+
+
+def _loaded_from(folder: Path) -> set[Path]:
+    loaded = {name: vars(module).get("__file__") for name, module in list(sys.modules.items()) if module is not None}
+    return {
+        Path(file)
+        for name, file in loaded.items()
+        if isinstance(file, str) and file.startswith(str(folder / name.partition(".")[0]))
+    }
+
+
+def _hash_files(paths: set[Path]) -> str:
+    digests = sorted(hashlib.sha256(path.read_bytes()).digest() for path in paths if path.is_file())
+    return hashlib.sha256(b"".join(digests)).hexdigest()

@@ -1,0 +1,1 @@
+"""From raw records and labels to figures with intervals."""

@@ -1,0 +1,46 @@
+"""A run as tidy DataFrames."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, fields
+from typing import Any
+
+import pandas as pd
+
+from memtrial.folder.records import Timing
+from memtrial.scoring.probe import Score
+from memtrial.scoring.totals import Replayed
+
+_PROBE_COLUMNS = ["strategy", "dialogue", "probe", "question", "kind", "status", "history_turns", "history_tokens"]
+
+
+def summary_frame(summary: dict[str, Any]) -> pd.DataFrame:
+    rows = []
+    for row in summary["rows"]:
+        flat = {"strategy": row["name"], "spec": row["strategy"], "synthetic": summary["corpus"]["synthetic"]}
+        flat |= {key: value for key, value in row.items() if key not in flat and not isinstance(value, dict | list)}
+        for figure, interval in row["intervals"].items():
+            flat[f"{figure}_low"], flat[f"{figure}_high"] = interval or (None, None)
+        rows.append(flat)
+    frame = pd.DataFrame(rows).drop(columns="name")
+    unmeasured = [column for column in frame if column != "error" and frame[column].isna().all()]
+    return frame.astype(dict.fromkeys(unmeasured, float))
+
+
+def probes_frame(replays: Iterable[Replayed]) -> pd.DataFrame:
+    """`evidence_age` is how many turns back the hardest fact was last stated."""
+    rows = []
+    for replayed in replays:
+        dialogue = replayed.case.dialogue
+        for probe, score in zip(dialogue.probes, replayed.scores(), strict=True):
+            labels = replayed.case.labels[probe.id]
+            age = max((probe.at - max(fact.turns) for fact in labels.facts), default=None)
+            where = (replayed.arm.name, dialogue.id, probe.id, probe.query.text, labels.kind, labels.status)
+            rows.append((*where, probe.at, sum(replayed.sizes.turns[: probe.at]), len(labels.facts), age, *score))
+    frame = pd.DataFrame(rows, columns=[*_PROBE_COLUMNS, "facts", "evidence_age", *Score._fields])
+    return frame.astype({"evidence_age": float})
+
+
+def timings_frame(timings: Sequence[Timing]) -> pd.DataFrame:
+    frame = pd.DataFrame(map(asdict, timings), columns=[field.name for field in fields(Timing)])
+    frame = frame.astype({column: float for column in frame if str(column).endswith("_ms")})
+    return frame.assign(model_ms=frame["ttft_ms"] - frame["memory_ms"])

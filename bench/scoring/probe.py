@@ -1,0 +1,108 @@
+"""The figures of one probe.
+
+Where text can't be judged, a figure is the pessimistic end and its `_best` twin the other.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from memtrial.corpora.dialogue import Case, Fact, ProbeLabels
+from memtrial.folder.records import Record, Sizes
+from memtrial.strategies.core.packing import Context
+from memtrial.strategies.text.words import fold, holds
+
+NOT_MEASURED = math.nan
+
+
+class Score(NamedTuple):
+    memory_tokens: float
+    prompt_tokens: float
+    evidence_recall: float
+    evidence_recall_best: float
+    all_facts: float
+    unanswerable_recall: float
+    irrelevant_ratio: float
+    irrelevant_ratio_best: float
+    evidence_precision: float
+    empty_contexts: float
+    total_tokens: float
+    llm_calls: float
+    llm_failures: float
+    llm_input_tokens: float
+    llm_output_tokens: float
+    embed_calls: float
+    embed_tokens: float
+    observe_tokens: float
+    recall_tokens: float
+    cache_hits: float
+    cache_misses: float
+
+
+_USAGE = ("llm_calls", "llm_failures", "llm_input_tokens", "llm_output_tokens", "embed_calls", "embed_tokens")
+_METERED = ("llm_input_tokens", "llm_output_tokens", "embed_tokens")
+
+
+def score_dialogue(case: Case, sizes: Sizes, records: Sequence[Record]) -> Iterator[Score]:
+    by_topic: dict[str, set[int]] = {}
+    for position, topics in enumerate(case.turn_topics):
+        for topic in topics:
+            by_topic.setdefault(topic, set()).add(position)
+    for probe, fixed, record in zip(case.dialogue.probes, sizes.fixed, records, strict=True):
+        labels = case.labels[probe.id]
+        on_topic = set().union(*(by_topic.get(topic, ()) for topic in labels.topics)) if labels.topics else None
+        yield _score(labels, on_topic, sizes.turns, fixed, record)
+
+
+def fact_state(fact: Fact, context: Context, packed: set[int]) -> Literal["kept", "unjudged", "lost"]:
+    """Any one whole supporting turn is enough; an excerpt of one, or a note, must hold the fact's words."""
+    present = packed.intersection(fact.turns)
+    if any(position not in context.excerpts for position in present):
+        return "kept"
+    fragments = [*(context.excerpts[position] for position in present), *context.notes]
+    if not fact.words:
+        return "unjudged" if fragments else "lost"
+    return "kept" if any(holds(fold(part.text), words) for part in fragments for words in fact.words) else "lost"
+
+
+def _score(labels: ProbeLabels, on_topic: set[int] | None, sizes: list[int], fixed: int, record: Record) -> Score:
+    context, packed = record.context, set(record.context.turns)
+
+    def share(positions: set[int]) -> float:
+        """The share of memory tokens that came from these turns."""
+        excerpts = context.excerpts
+        return sum(excerpts[p].tokens if p in excerpts else sizes[p] for p in positions & packed) / context.tokens
+
+    recall = best = every = unanswerable = irrelevant = irrelevant_best = precision = NOT_MEASURED
+    supporting = {position for fact in labels.facts for position in fact.turns}
+    states = [fact_state(fact, context, packed) for fact in labels.facts]
+    if states and labels.status == "unanswerable":
+        unanswerable = states.count("kept") / len(states)
+    elif states:
+        recall, best = states.count("kept") / len(states), 1 - states.count("lost") / len(states)
+        every = float(recall == 1)
+        precision = share(supporting) if context.tokens else NOT_MEASURED
+    if on_topic is not None and labels.status == "scored" and context.tokens:
+        irrelevant = 1 - share(on_topic | supporting)
+        irrelevant_best = max(0.0, irrelevant - sum(note.tokens for note in context.notes) / context.tokens)
+
+    observed, recalled = record.observe_usage, record.recall_usage
+    observe_tokens, recall_tokens = (sum(usage.get(name, 0) for name in _METERED) for usage in (observed, recalled))
+    return Score(
+        context.tokens,
+        context.tokens + fixed,
+        recall,
+        best,
+        every,
+        unanswerable,
+        irrelevant,
+        irrelevant_best,
+        precision,
+        float(not context.tokens),
+        context.tokens + fixed + observe_tokens + recall_tokens,
+        **{name: observed.get(name, 0) + recalled.get(name, 0) for name in _USAGE},
+        observe_tokens=observe_tokens,
+        recall_tokens=recall_tokens,
+        cache_hits=recalled.get("cache_hits", 0),
+        cache_misses=recalled.get("cache_misses", 0),
+    )

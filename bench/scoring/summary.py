@@ -1,0 +1,98 @@
+"""`summary.json`: one row for each arm, and the before/after lines."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from memtrial.folder.database import Database
+from memtrial.folder.files import SCHEMA
+from memtrial.folder.manifest import Arm, Manifest
+from memtrial.folder.records import Timing
+from memtrial.scoring import statistics
+from memtrial.scoring.before_after import choose_pair, compare
+from memtrial.scoring.probe import Score
+from memtrial.scoring.totals import Totals, all_timings, totals_by_arm
+
+_WITH_INTERVALS = {
+    "memory_tokens": math.inf,
+    "prompt_tokens": math.inf,
+    "total_tokens": math.inf,
+    "evidence_recall": 1.0,
+    "irrelevant_ratio": 1.0,
+    "evidence_precision": 1.0,
+}
+
+
+def summarise(manifest: Manifest, database: Database) -> dict[str, Any]:
+    totals, timings = totals_by_arm(manifest, database), all_timings(manifest, database)
+    rows = [
+        _row(arm, totals.get(arm.name, {}), [timing for timing in timings if timing.strategy == arm.name])
+        for arm in manifest.arms
+    ]
+    summary = {
+        "schema": SCHEMA,
+        "status": manifest.status,
+        "corpus": manifest.corpus,
+        "settings": {**manifest.settings, "corpus": manifest.corpus.name},
+        "models": manifest.models,
+        "machine": manifest.machine,
+        "started": manifest.started,
+        "capped_buffer": manifest.capped_buffer,
+        "rows": rows,
+        "comparisons": [compare(*pair, totals, timings) for pair in _pairs(manifest) if set(pair) <= set(totals)],
+    }
+    return dict(_rounded(msgspec.to_builtins(summary)))
+
+
+def _pairs(manifest: Manifest) -> list[tuple[str, str]]:
+    names = [arm.name for arm in manifest.arms]
+    pair = choose_pair(names, manifest.settings["before"], manifest.settings["after"])
+    if pair and pair[0] == "buffer" and manifest.capped_buffer not in (None, pair[1]):
+        return [pair, (str(manifest.capped_buffer), pair[1])]
+    return [pair] if pair else []
+
+
+def _row(arm: Arm, totals: Totals, timings: Sequence[Timing]) -> dict[str, Any]:
+    intervals = {
+        figure: estimate.clipped(0, highest).interval
+        for figure, highest in _WITH_INTERVALS.items()
+        if totals and (estimate := statistics.mean(totals[figure]))
+    }
+    completed = [timing for timing in timings if timing.ttft_ms is not None]
+    ttft = [timing.ttft_ms or 0.0 for timing in completed]
+    if completed:
+        intervals["ttft_p50_ms"] = statistics.median(ttft, [timing.dialogue for timing in completed]).interval
+    return {
+        "strategy": arm.spec,
+        "name": arm.name,
+        "budget": arm.budget,
+        "error": arm.error,
+        "probes": int(totals["memory_tokens"].counts.sum()) if totals else 0,
+        "probes_with_facts": int(totals["evidence_recall"].counts.sum()) if totals else 0,
+        **{figure: totals[figure].mean if totals.get(figure) else None for figure in Score._fields},
+        "timed": len(timings),
+        "overflows": sum(timing.status == "overflow" for timing in timings),
+        "failed_requests": sum(timing.status == "failed" for timing in timings),
+        "ttft_p50_ms": _percentile(ttft, 50),
+        "ttft_p95_ms": _percentile(ttft, 95),
+        "model_p50_ms": _percentile([(timing.ttft_ms or 0.0) - timing.memory_ms for timing in completed], 50),
+        "memory_p50_ms": _percentile([timing.memory_ms for timing in timings], 50),
+        "memory_p95_ms": _percentile([timing.memory_ms for timing in timings], 95),
+        "observe_p50_ms": _percentile([t.observe_ms for t in timings if t.observe_ms is not None], 50),
+        "intervals": intervals,
+    }
+
+
+def _percentile(values: Sequence[float], percent: int) -> float | None:
+    return float(np.percentile(values, percent)) if values else None
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_rounded(item) for item in value]
+    return round(value, 6) if isinstance(value, float) else value

@@ -1,0 +1,66 @@
+"""Scores for a whole run, one dialogue at a time, so that a large run is never in memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from memtrial.corpora.dialogue import Case
+from memtrial.folder.database import Database
+from memtrial.folder.manifest import Arm, Manifest
+from memtrial.folder.records import Record, Sizes, Timing
+from memtrial.scoring.probe import Score, score_dialogue
+from memtrial.scoring.statistics import Clustered
+from memtrial.strategies.core.errors import MemtrialError
+
+Totals = dict[str, Clustered]
+"""By the name of a `Score` field."""
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """One arm's records for one dialogue."""
+
+    arm: Arm
+    case: Case
+    sizes: Sizes
+    records: list[Record]
+
+    def scores(self) -> list[Score]:
+        return list(score_dialogue(self.case, self.sizes, self.records))
+
+
+def read_replayed(manifest: Manifest, database: Database, arm: Arm, key: str, case: Case) -> Replayed:
+    sizes, records = database.get(manifest.sizes_series, key, Sizes), database.get(arm.series, key, list[Record])
+    if sizes is None or records is None:
+        raise MemtrialError(f"the run has no records of {arm.name} on {case.dialogue.id}: run it again to finish it")
+    return Replayed(arm, case, sizes, records)
+
+
+def all_replayed(manifest: Manifest, database: Database) -> Iterator[Replayed]:
+    for key, case in database.cases():
+        for arm in manifest.arms:
+            if arm.error is None:
+                yield read_replayed(manifest, database, arm, key, case)
+
+
+def all_timings(manifest: Manifest, database: Database) -> list[Timing]:
+    healthy = {arm.name for arm in manifest.arms if arm.error is None}
+    rounds = database.all(manifest.timings_series, list[Timing])
+    return [timing for timings in rounds for timing in timings if timing.strategy in healthy]
+
+
+def totals_by_arm(manifest: Manifest, database: Database) -> dict[str, Totals]:
+    shape = (manifest.corpus.dialogues, len(Score._fields))
+    arms = [arm.name for arm in manifest.arms if arm.error is None]
+    sums = {name: np.zeros(shape) for name in arms}
+    counts = {name: np.zeros(shape) for name in arms}
+    for number, replayed in enumerate(all_replayed(manifest, database)):
+        scores = np.array(replayed.scores(), dtype=float).reshape(-1, shape[1])
+        measured = ~np.isnan(scores)
+        sums[replayed.arm.name][number // len(arms)] = scores.sum(axis=0, where=measured)
+        counts[replayed.arm.name][number // len(arms)] = measured.sum(axis=0)
+    return {
+        name: {field: Clustered(sums[name][:, i], counts[name][:, i]) for i, field in enumerate(Score._fields)}
+        for name in arms
+    }

@@ -1,0 +1,1 @@
+"""Data only: the catalogue of real corpora, and the material of the synthetic one."""

@@ -1,0 +1,56 @@
+"""Values that can be worked out on paper."""
+
+import math
+
+import pytest
+from helpers import chat
+
+from memtrial.corpora.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
+from memtrial.folder.records import Record, Sizes
+from memtrial.scoring.probe import score_dialogue
+from memtrial.strategies.core.packing import Context, Fragment
+
+FACTS = (Fact((0, 2), ("A-17",)), Fact((3,)))
+
+
+def score(context, labels=None, **usage):
+    turns = tuple(chat("a", "b", "c", "d", "question"))
+    dialogue = Dialogue("d", turns, (Probe("p", 4, turns[4:]),))
+    case = Case(dialogue, {"p": labels or ProbeLabels(FACTS, ("bus",))}, (("car",), ("car",), ("bus",), ("bus",), ()))
+    return next(score_dialogue(case, Sizes([10, 20, 30, 40, 5], [7]), [Record(context, **usage)]))
+
+
+def test_whole_turns():
+    scored = score(Context(30, [0, 1]))
+    assert (scored.evidence_recall, scored.all_facts, scored.prompt_tokens) == (0.5, 0, 37)
+    # The first turn is off topic, but supports a fact.
+    assert (scored.irrelevant_ratio, scored.evidence_precision) == pytest.approx((2 / 3, 1 / 3))
+
+
+def test_an_empty_context_has_recall_0_and_no_ratio():
+    scored = score(Context())
+    assert (scored.evidence_recall, scored.empty_contexts) == (0, 1)
+    assert math.isnan(scored.irrelevant_ratio)
+
+
+@pytest.mark.parametrize(("text", "recall"), [("it is a-17.", 0.5), ("it is A-170", 0)])
+def test_an_excerpt_counts_only_with_the_facts_words(text, recall):
+    scored = score(Context(5, [0], {0: Fragment(text, 5)}))
+    assert (scored.evidence_recall, scored.evidence_recall_best) == (recall, recall)
+
+
+def test_what_cannot_be_judged_gives_a_range():
+    scored = score(Context(40, [2], notes=[Fragment("a note", 10)]))
+    assert (scored.evidence_recall, scored.evidence_recall_best) == (0.5, 1)
+    assert (scored.irrelevant_ratio, scored.irrelevant_ratio_best) == (0.25, 0)
+
+
+def test_unresolved_and_unanswerable_probes_stay_out_of_recall():
+    assert math.isnan(score(Context(10, [0]), ProbeLabels(status="unresolved")).evidence_recall)
+    apart = score(Context(10, [0]), ProbeLabels(FACTS, ("bus",), status="unanswerable"))
+    assert math.isnan(apart.evidence_recall) and apart.unanswerable_recall == 0.5
+
+
+def test_the_strategys_own_use_is_charged():
+    usage = {"observe_usage": {"llm_input_tokens": 100, "llm_output_tokens": 20}, "recall_usage": {"embed_tokens": 3}}
+    assert score(Context(10, [0]), **usage).total_tokens == 17 + 123
