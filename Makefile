@@ -1,0 +1,53 @@
+PYTHON ?= python3
+CORPUS ?= support
+ARGS ?=
+
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+TORCH := $(shell grep '^torch==' constraints.txt)
+TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
+# A folder's time changes when a file is added to it, and the editable install links file by file.
+SOURCE_FOLDERS := $(shell find bench strategies datasets -type d -not -name __pycache__)
+
+.PHONY: install bench test lint results docs clean
+
+install: .venv/linked
+
+bench: install
+	$(BIN)/memtrial run --corpus $(CORPUS) --out results/runs/$(notdir $(CORPUS)) $(ARGS)
+
+test: install
+	$(BIN)/pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# Measures what the docs publish. It needs the real corpora and an otherwise idle machine.
+results: install
+	$(BIN)/python scripts/publish.py $(ARGS)
+	$(BIN)/python scripts/update_docs.py
+
+docs: install
+	$(BIN)/python scripts/update_docs.py
+
+clean:
+	rm -rf .venv build *.egg-info
+
+# On Linux, plain torch brings several GB of CUDA. Take the CPU build from pip's own sources if they have it.
+.venv/torch: constraints.txt
+	$(PYTHON) -m venv .venv
+ifeq ($(shell uname -s),Linux)
+	$(PIP) --no-deps '$(TORCH)+cpu' 2>/dev/null || $(PIP) --no-deps '$(TORCH)+cpu' --index-url $(TORCH_CPU_INDEX)
+endif
+	touch $@
+
+.venv/installed: .venv/torch pyproject.toml
+	$(PIP) --editable '.[dev]' --config-settings editable_mode=strict
+	touch $@
+
+.venv/linked: .venv/installed $(SOURCE_FOLDERS)
+	$(PIP) --no-deps --editable . --config-settings editable_mode=strict
+	touch $@

@@ -1,0 +1,70 @@
+"""Rewrite the docs' generated blocks from results/ and the code. With --check, fail if one is stale.
+
+A block is `<!-- NAME ARGUMENTS -->`, its text, and `<!-- end -->`.
+"""
+
+import json
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from publish import RUNS
+
+from memtrial.output.markdown import escape, grid, markdown
+from memtrial.output.run_tables import before_after_tables, strategies_table
+from memtrial.output.strategy_tables import strategy_tables
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"(<!-- (?!end)([a-z-]+) ?([^\n]*?) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def summary(name: str) -> dict:
+    return json.loads((ROOT / "results" / f"{name}.json").read_bytes())
+
+
+def headline(name: str) -> str:
+    return grid(before_after_tables(summary(name))[0])
+
+
+def before_after(name: str) -> str:
+    return "\n\n".join(markdown(replace(table, notes=()), "") for table in before_after_tables(summary(name)))
+
+
+def rows(name: str) -> str:
+    table = strategies_table(summary(name))
+    return f"`memtrial {RUNS[name]}`\n\n{markdown(replace(table, notes=[' '.join(table.notes)]), '')}"
+
+
+def run(name: str) -> str:
+    return f"{rows(name)}\n\n{before_after(name)}"
+
+
+def parameters() -> str:
+    sections = []
+    for table in strategy_tables():
+        name, _, about = table.title.partition(": ")
+        lines = [f"| `{row[0]}` | {escape(row[1])} | {row[2]} |" for row in table.rows]
+        listed = "\n".join(["| Parameter | Default | Meaning |", "|---|---|---|", *lines]) if lines else ""
+        sections.append(f"### {name}\n\n{about}\n\n{listed}".strip())
+    return "\n\n".join(sections)
+
+
+BLOCKS = {"headline": headline, "before-after": before_after, "rows": rows, "run": run, "parameters": parameters}
+
+
+def main() -> None:
+    stale = []
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
+        text = page.read_text(encoding="utf-8")
+        fresh = BLOCK.sub(lambda block: f"{block[1]}{BLOCKS[block[2]](*block[3].split())}\n{block[4]}", text)
+        if fresh != text and "--check" in sys.argv:
+            stale.append(page.name)
+        elif fresh != text:
+            page.write_text(fresh, encoding="utf-8")
+    if stale:
+        sys.exit(f"stale generated text in {', '.join(stale)}: run make docs")
+
+
+if __name__ == "__main__":
+    main()
