@@ -16,6 +16,7 @@ class Arm:
     parameters: dict[str, Any]
     series: str
     """A digest of all that its records depend on: code, parameters, models and settings."""
+    summarises: bool = False
     error: str | None = None
 
 

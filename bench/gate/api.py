@@ -1,0 +1,27 @@
+"""The gate from Python."""
+
+import warnings
+from pathlib import Path
+
+from memtrial.folder.summary_file import corpus_title, read_summary
+from memtrial.gate.checks import Verdict, check_run
+from memtrial.gate.config import read_config
+from memtrial.gate.formats import describe, headline
+from memtrial.results import Run
+
+
+def gate(folder: Path, baseline: Path, config: Path | None) -> Verdict:
+    summary = read_summary(folder)
+    return check_run(summary, read_summary(baseline), read_config(config), corpus_title(summary))
+
+
+def assert_no_regression(run: Run | str | Path, baseline: str | Path, config: str | Path | None = None) -> None:
+    """`memtrial gate` as one assertion. Runs that can't be compared raise `MemtrialError`."""
+    __tracebackhide__ = True
+    verdict = gate(run.folder if isinstance(run, Run) else Path(run), Path(baseline), Path(config) if config else None)
+    notable = [describe(check) for check in verdict.checks if check.outcome != "ok"]
+    message = "\n".join([headline(verdict), *notable])
+    if not verdict.passed:
+        raise AssertionError(message)
+    if notable:
+        warnings.warn(message, stacklevel=2)

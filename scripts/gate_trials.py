@@ -1,0 +1,98 @@
+"""How often the gate raises a false alarm, and how often it catches a planted regression. Needs an idle machine."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import memtrial
+from memtrial.gate.api import gate
+from memtrial.strategies import Note
+from memtrial.strategies.core.history import History
+from memtrial.strategies.core.packing import pack
+from memtrial.strategies.core.registry import resolve
+
+RUNS = 10
+planted = {}
+
+
+class Subject:
+    """`fusion`, with whichever faults are planted."""
+
+    def __init__(self, services):
+        self.memory = resolve("fusion").build(services)
+        self.history = History(services.count_tokens)
+
+    def observe(self, turn):
+        self.memory.observe(turn)
+        self.history.append(turn)
+
+    def recall(self, query):
+        started = time.perf_counter()
+        selections = list(self.memory.recall(query))
+        if "memory time" in planted:
+            doubled = 2 * time.perf_counter() - started
+            while time.perf_counter() < doubled:
+                pass
+        if "TTFT" in planted:
+            time.sleep(planted["TTFT"].get((query.text, len(self.history.turns)), 0))
+        if "memory tokens" in planted:
+            padding = round(pack(self.history, selections, None).tokens / 10) - 4
+            selections.append(Note(" a" * padding))
+        return (
+            [] if "recall" in planted and hash((len(self.history.turns), 1)) % 100 < planted["recall"] else selections
+        )
+
+
+@contextmanager
+def busy_process():
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def main():
+    scratch, tally, changes = Path(tempfile.mkdtemp()), Counter(), {}
+
+    def measure(folder, **options):
+        return memtrial.run("support", [Subject], limit=10, timed=10, fresh=True, out=scratch / folder, **options)
+
+    def trial(baseline, **options):
+        return gate(measure("trial", **options).folder, scratch / baseline, None)
+
+    timed = measure("timed")
+    untimed = measure("untimed", reader="none")
+    for condition, surroundings in (("idle", nullcontext), ("busy", busy_process)):
+        with surroundings():
+            for _ in range(RUNS):
+                verdict = trial("timed")
+                tally[f"false alarms, {condition}"] += not verdict.passed
+                tally[f"too noisy, {condition}"] += any(check.outcome == "too noisy" for check in verdict.checks)
+                print(condition, [check.change for check in verdict.checks[-2:]], flush=True)
+
+    waits = timed.timings.merge(timed.probes, on=["probe", "history_turns"])
+    for figure, size, baseline, options in (
+        ("memory tokens", True, "untimed", {"reader": "none"}),
+        ("recall", 5 / untimed.summary.evidence_recall[0], "untimed", {"reader": "none"}),
+        ("memory time", True, "untimed", {"reader": "none"}),
+        ("TTFT", {(w.question, w.history_turns): w.ttft_ms / 1000 for w in waits.itertuples()}, "timed", {}),
+    ):
+        planted.clear()
+        planted[figure] = size
+        for _ in range(RUNS):
+            check = next(check for check in trial(baseline, **options).checks if check.figure == figure)
+            tally[f"caught, {figure}"] += check.outcome == "FAIL"
+            changes[figure] = check.change
+            print(figure, check.change, flush=True)
+    result = {"schema": 1, "runs of each kind": RUNS, **tally, "last measured change": changes}
+    Path("results/gate-trials.json").write_text(json.dumps(result, indent=1, ensure_ascii=False) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main()
