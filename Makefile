@@ -7,14 +7,32 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 TORCH := $(shell grep '^torch==' constraints.txt)
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 # A folder's time changes when a file is added to it, and the editable install links file by file.
-SOURCE_FOLDERS := $(shell find bench strategies datasets -type d -not -name __pycache__)
+# The "/." tells the folder bench from the target bench.
+SOURCE_FOLDERS := $(shell find bench/. strategies/. datasets/. -type d -not -name __pycache__)
 
-.PHONY: install bench test lint results docs clean
+.PHONY: install bench gate baseline microbench notebooks test lint results docs clean
 
 install: .venv/linked
 
 bench: install
 	$(BIN)/memtrial run --corpus $(CORPUS) --out results/runs/$(notdir $(CORPUS)) $(ARGS)
+
+GATE_RUN := $(BIN)/memtrial run --fresh --timed 10 --out results/runs/gate \
+	$(addprefix --strategy ,buffer window decay summary metadata vector fusion)
+
+gate: install
+	$(GATE_RUN)
+	$(BIN)/memtrial gate results/runs/gate --baseline results/baseline.json $(ARGS)
+
+baseline: install
+	$(GATE_RUN)
+	cp results/runs/gate/summary.json results/baseline.json
+
+microbench: install
+	$(BIN)/pytest benchmarks --benchmark-columns=median,iqr,rounds --benchmark-sort=name $(ARGS)
+
+notebooks: install .venv/jupyter
+	$(BIN)/jupyter nbconvert --execute --to html --output-dir results/runs/notebooks notebooks/*.ipynb
 
 test: install
 	$(BIN)/pytest $(ARGS)
@@ -46,6 +64,10 @@ endif
 
 .venv/installed: .venv/torch pyproject.toml
 	$(PIP) --editable '.[dev]' --config-settings editable_mode=strict
+	touch $@
+
+.venv/jupyter: .venv/installed
+	$(PIP) --editable '.[notebooks]' --config-settings editable_mode=strict
 	touch $@
 
 .venv/linked: .venv/installed $(SOURCE_FOLDERS)

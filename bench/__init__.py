@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from memtrial.api import run
+    from memtrial.api import run, sweep
+    from memtrial.gate.api import assert_no_regression
     from memtrial.results import Run, load
     from memtrial.strategies.core.errors import MemtrialError
 
-__all__ = ["MemtrialError", "Run", "load", "run"]
+__all__ = ["MemtrialError", "Run", "assert_no_regression", "load", "run", "sweep"]
 
 # Loaded on first use, so that importing a strategy doesn't import the harness.
 _HOMES = {
@@ -16,6 +17,8 @@ _HOMES = {
     "Run": "memtrial.results",
     "load": "memtrial.results",
     "run": "memtrial.api",
+    "sweep": "memtrial.api",
+    "assert_no_regression": "memtrial.gate.api",
 }
 
 

@@ -5,32 +5,56 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from memtrial import defaults
+from memtrial.experiment import expand_grid, read_experiment
 from memtrial.replay.runner import execute
 from memtrial.results import Run
 from memtrial.settings import Settings
 
-Strategy = str | type
+Strategies = str | type | Sequence[str | type] | None
 
 
 def run(
-    corpus: str | Path = "support",
-    strategies: Strategy | Sequence[Strategy] | None = None,
-    *,
-    budget: int | None = None,
-    out: str | Path | None = None,
-    fresh: bool = False,
-    progress: bool = False,
-    **options: Any,
+    corpus: str | Path = "support", strategies: Strategies = None, *, budget: int | None = None, **options: Any
 ) -> Run:
     """Measure strategies on a corpus, as `memtrial run` does; `options` are its flags, with `_` for `-`.
 
     A strategy is a SPEC or a class. One that fails is listed in `Run.failures`, and the others' results stay.
     """
-    values = {"corpus": str(corpus), "budgets": [budget], **options}
-    if strategies is not None:
-        listed = [strategies] if isinstance(strategies, str | type) else strategies
-        values["strategies"] = [f"{s.__module__}:{s.__qualname__}" if isinstance(s, type) else s for s in listed]
+    return _start({"corpus": str(corpus), **_specs(strategies), "budgets": [budget], **options})
+
+
+def sweep(
+    corpus: str | Path | None = None,
+    strategies: Strategies = None,
+    *,
+    budgets: Sequence[int | None] | None = None,
+    experiment: str | Path | None = None,
+    **options: Any,
+) -> Run:
+    """One run of every strategy under every budget. In a SPEC, `messages=4|8` stands for each of the values.
+
+    Arguments override the `experiment` file's values.
+    """
+    values = read_experiment(Path(experiment)) if experiment else {}
+    given = {"corpus": corpus and str(corpus), "budgets": budgets}
+    values |= {key: value for key, value in given.items() if value} | _specs(strategies) | options
+    typed = values.get("strategies", defaults.STRATEGIES + defaults.CONTROLS)
+    values["strategies"] = [spec for pattern in typed for spec in expand_grid(pattern)]
+    values.setdefault("budgets", defaults.SWEEP_BUDGETS if len(values["strategies"]) == len(typed) else [None])
+    return _start(values, "-sweep")
+
+
+def _specs(strategies: Strategies) -> dict[str, Any]:
+    if strategies is None:
+        return {}
+    listed = [strategies] if isinstance(strategies, str | type) else strategies
+    return {"strategies": [f"{s.__module__}:{s.__qualname__}" if isinstance(s, type) else s for s in listed]}
+
+
+def _start(values: dict[str, Any], suffix: str = "") -> Run:
+    out, fresh, progress = values.pop("out", None), values.pop("fresh", False), values.pop("progress", False)
     settings = Settings.checked(values)
-    folder = Path(out) if out is not None else Path("runs", re.sub(r"[^\w-]+", "-", Path(corpus).stem) or "run")
+    folder = Path(out or Path("runs", (re.sub(r"[^\w-]+", "-", Path(settings.corpus).stem) or "run") + suffix))
     execute(settings, folder, fresh=fresh, progress=progress)
     return Run(folder)

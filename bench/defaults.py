@@ -4,3 +4,4 @@ READER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STRATEGIES = ("buffer", "window", "decay", "summary", "metadata", "vector", "fusion")
 CONTROLS = ("none", "random", "bm25", "oracle")
 TIMED_PROBES = 16
+SWEEP_BUDGETS = (250, 500, 1000, 2000)

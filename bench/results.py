@@ -6,53 +6,45 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
-from memtrial.folder import manifest as manifest_file
+from memtrial.analysis.explain import Explanation, explain
+from memtrial.analysis.recommend import Needs, Recommendation, recommend
 from memtrial.folder.database import Database
-from memtrial.folder.files import SUMMARY, read_versioned
-from memtrial.folder.manifest import Manifest
-from memtrial.output.run_tables import run_tables
+from memtrial.folder.manifest import Arm
+from memtrial.folder.summary_file import read_manifest, read_summary
+from memtrial.output.run_tables import before_after_tables, run_tables, strategies_table
 from memtrial.output.terminal import print_tables
-from memtrial.scoring.totals import Replayed, all_replayed, all_timings
+from memtrial.scoring.totals import Replayed, all_replayed, all_timings, read_replayed
 from memtrial.strategies.core.errors import MemtrialError
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from memtrial.report.plots import Data, Plot
 
-def read_manifest(folder: Path) -> Manifest:
-    path = folder / manifest_file.FILE_NAME
-    if not path.exists():
-        raise MemtrialError(f"{folder} is not a run folder: it has no {path.name}")
-    try:
-        manifest = msgspec.convert(read_versioned(path), Manifest)
-    except msgspec.ValidationError as error:
-        raise MemtrialError(f"{path} is damaged: {error}") from None
-    if manifest.status == "unfinished":
-        raise MemtrialError(f"the run in {folder} is unfinished: repeat its command to resume it")
-    return manifest
+_MISSES_IN_A_REPORT = 5
 
 
 class Run:
-    """A run's figures as tidy DataFrames. `strategy` is a row's name in all of them."""
+    """A run's figures as tidy DataFrames, and the questions to ask of it. `strategy` is a row's name throughout."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         self._manifest = read_manifest(self.folder)
-        self._summary = read_versioned(self.folder / SUMMARY)
+        self._summary = read_summary(self.folder)
+        self._arms = {arm.name: arm for arm in self._manifest.arms if arm.error is None}
 
     def __repr__(self) -> str:
         return f"<Run of {len(self._manifest.arms)} strategies on {self._manifest.corpus.title}>"
+
+    def _repr_html_(self) -> str:
+        from memtrial.report.page import tables_html
+
+        return tables_html(run_tables(self._summary))
 
     @property
     def failures(self) -> dict[str, str]:
         """For each strategy that raised or broke the contract: where, and why."""
         return {arm.name: arm.error for arm in self._manifest.arms if arm.error}
-
-    def show(self) -> None:
-        """Print the table of all strategies and the before/after table."""
-        print_tables(run_tables(self._summary))
 
     @cached_property
     def summary(self) -> "DataFrame":
@@ -76,9 +68,82 @@ class Run:
         with closing(Database(self.folder)) as database:
             return timings_frame(all_timings(self._manifest, database))
 
+    def show(self) -> None:
+        """Print the table of all strategies and the before/after table."""
+        print_tables(run_tables(self._summary))
+
+    def recommend(self, **limits: float | str) -> Recommendation:
+        """The cheapest row within `min_recall` (0.95), `max_p95_ms`, `max_irrelevant` and `max_prompt_tokens`."""
+        return recommend(self._summary, Needs.checked(limits))
+
+    def explain(self, strategy: str | None = None, probe: str | None = None) -> None:
+        """Print one prompt and the fate of its facts: by default, the worst miss of the "after" strategy."""
+        arm = self._arm(strategy)
+        if probe is None and not (probe := next(iter(self._worst_misses(arm, 1)), None)):
+            raise MemtrialError(f"{arm.name} lost no fact: name a probe, such as {self.probes['probe'].iloc[-1]}")
+        print_tables(self._explanation(arm, probe).tables(self._manifest.corpus.title))
+
+    def plot(self, name: str = "frontier") -> "Plot":
+        """One of the report's plots, as SVG."""
+        from memtrial.report.plots import PLOTS, draw
+
+        if name not in PLOTS:
+            raise MemtrialError(f"no plot {name!r}: choose from {', '.join(PLOTS)}")
+        if (plot := draw(name, self._plot_data())) is None:
+            raise MemtrialError(f"this run did not measure what the plot {name!r} shows")
+        return plot
+
+    def report(self) -> Path:
+        """Write report.html, report.md and plots/ into the run's folder, and return the page's path."""
+        from memtrial.report.page import Report
+        from memtrial.report.plots import PLOTS, draw
+
+        arm = self._arm(None)
+        misses = [self._explanation(arm, probe) for probe in self._worst_misses(arm, _MISSES_IN_A_REPORT)]
+        plots = {name: plot for name in PLOTS if (plot := draw(name, self._plot_data()))}
+        tables = [*before_after_tables(self._summary), strategies_table(self._summary)]
+        return Report(self._manifest, tables, plots, misses).write(self.folder)
+
+    def export(self, format: str = "csv", out: str | Path | None = None) -> list[Path]:
+        """Write the frames as `csv` or `parquet` files, by default into the run's folder."""
+        from memtrial.output.exports import export_frames
+
+        frames = {"summary": self.summary, "probes": self.probes, "timings": self.timings}
+        return export_frames(frames, Path(out or self.folder), format)
+
+    def _arm(self, name: str | None) -> Arm:
+        if not self._arms:
+            raise MemtrialError("every strategy of this run failed")
+        comparisons = self._summary["comparisons"]
+        name = name or (comparisons[0]["after"] if comparisons else next(iter(self._arms)))
+        if name not in self._arms:
+            raise MemtrialError(f"the run has no results for {name!r}: choose from {', '.join(self._arms)}")
+        return self._arms[name]
+
     def _replayed(self) -> Iterator[Replayed]:
         with closing(Database(self.folder)) as database:
             yield from all_replayed(self._manifest, database)
+
+    def _worst_misses(self, arm: Arm, limit: int) -> list[str]:
+        from memtrial.analysis.breakdown import worst_misses
+
+        return worst_misses(self.probes, arm.name, limit)
+
+    def _explanation(self, arm: Arm, probe: str) -> Explanation:
+        with closing(Database(self.folder)) as database:
+            for key, case in database.cases():
+                if probe in case.labels:
+                    return explain(read_replayed(self._manifest, database, arm, key, case), probe)
+        raise MemtrialError(f"the run has no probe {probe!r}; `memtrial export` lists them in probes.csv")
+
+    def _plot_data(self) -> "Data":
+        from memtrial.report.plots import Data
+        from memtrial.report.style import Look
+
+        budgets = (self._arm(None).budget, None)
+        detailed = [arm.name for arm in self._arms.values() if arm.budget in budgets]
+        look = Look.of(self._manifest.arms)
+        return Data(self._manifest.corpus.title, look, self.summary, self.probes, self.timings, detailed)
 
 
 def load(folder: str | Path) -> Run:

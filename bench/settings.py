@@ -1,11 +1,24 @@
 """All that a run can be told."""
 
+import tomllib
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from memtrial import defaults
 from memtrial.strategies.core.errors import MemtrialError
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise MemtrialError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise MemtrialError(f"{path} is not UTF-8: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise MemtrialError(f"{path} is not valid TOML: {error}") from None
 
 
 class Strict(BaseModel):

@@ -50,7 +50,25 @@ def parameters() -> str:
     return "\n\n".join(sections)
 
 
-BLOCKS = {"headline": headline, "before-after": before_after, "rows": rows, "run": run, "parameters": parameters}
+def gate_trials() -> str:
+    trials = summary("gate-trials")
+    runs, lines = trials["runs of each kind"], ["| Trial | Outcome |", "|---|---|"]
+    for condition, title in (("idle", "idle machine"), ("busy", "beside a busy process")):
+        alarms, noisy = trials[f"false alarms, {condition}"], trials[f"too noisy, {condition}"]
+        lines.append(f"| Unchanged code, {title} | {alarms} false alarms in {runs} runs; {noisy} too noisy to tell |")
+    for figure, change in trials["last measured change"].items():
+        lines.append(f"| Planted: {figure} {change} | Caught in {trials[f'caught, {figure}']} of {runs} runs |")
+    return "\n".join(lines)
+
+
+BLOCKS = {
+    "gate-trials": gate_trials,
+    "headline": headline,
+    "before-after": before_after,
+    "rows": rows,
+    "run": run,
+    "parameters": parameters,
+}
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from memtrial.cli import measure
+from memtrial.cli import examine, measure
 
 app = typer.Typer(
     help="Which conversation-memory strategy to ship, what it saves and what it forgets.",
@@ -14,8 +14,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(measure.run)
-app.command()(measure.strategies)
+for command in (
+    measure.run,
+    measure.sweep,
+    measure.strategies,
+    examine.gate,
+    examine.report,
+    examine.recommend,
+    examine.explain,
+    examine.compare,
+    examine.export,
+):
+    app.command()(command)
 
 
 def main() -> None:

@@ -1,47 +1,42 @@
 """Commands that measure."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
-from memtrial import defaults
+from memtrial.cli.options import RUN_OPTIONS, comma_separated, with_options
 
 if TYPE_CHECKING:
     from memtrial.results import Run
 
 
+@with_options(RUN_OPTIONS)
 def run(
-    context: typer.Context,
-    corpus: Annotated[str, Option(help="A corpus's name.")] = "support",
-    strategy: Annotated[
-        list[str] | None, Option(help="A SPEC such as window:messages=4; repeatable. [default: all, with controls]")
-    ] = None,
-    budget: Annotated[int | None, Option(help="Memory tokens for each strategy, buffer aside.")] = None,
-    limit: Annotated[int | None, Option(help="Use a seeded sample of this many dialogues.")] = None,
-    tokenizer: Annotated[
-        str | None, Option(help="A hub id, folder or tiktoken encoding. [default: the reader's]")
-    ] = None,
-    reader: Annotated[str, Option(help="A hub id or folder; none for no LLM.")] = defaults.READER,
-    embedder: Annotated[str | None, Option(help="A sentence-transformers id or folder. [default: by language]")] = None,
-    chat_model: Annotated[str | None, Option(help="The model that strategies call. [default: the reader]")] = None,
-    timed: Annotated[int, Option(help="How many probes to time.")] = defaults.TIMED_PROBES,
-    repeat_rate: Annotated[float, Option(help="The share of questions that are asked twice.")] = 0.0,
-    seed: Annotated[int, Option(help="Seeds every sample, and the synthetic corpus.")] = 0,
-    before: Annotated[str | None, Option(help="The strategy to compare against. [default: buffer]")] = None,
-    after: Annotated[str | None, Option(help="The strategy to compare. [default: fusion]")] = None,
-    out: Annotated[Path | None, Option(help="The run folder. [default: runs/CORPUS]")] = None,
-    fresh: Annotated[bool, Option("--fresh", help="Measure again what the folder already holds.")] = False,
+    budget: Annotated[int | None, Option(help="Memory tokens for each strategy, buffer aside.")] = None, **options: Any
 ) -> None:
     """Measure strategies on a corpus and print the before/after table."""
     from memtrial import api
 
-    options = dict(context.params)
-    finish(api.run(strategies=options.pop("strategy") or None, progress=True, **options))
+    _finish(api.run(strategies=options.pop("strategy", None), budget=budget, progress=True, **options))
 
 
-def finish(finished: "Run") -> None:
+@with_options(RUN_OPTIONS)
+def sweep(
+    experiment: Annotated[Path | None, Argument(help="A TOML file of options. Flags override it.")] = None,
+    budget: Annotated[list[str] | None, Option(help="Budgets such as 250,500,1000; repeatable.")] = None,
+    **options: Any,
+) -> None:
+    """Measure budgets and parameter grids, such as 'window:messages=4|8', in one run."""
+    from memtrial import api
+
+    budgets: Any = budget and comma_separated(budget)
+    specs = options.pop("strategy", None)
+    _finish(api.sweep(strategies=specs, budgets=budgets, experiment=experiment, progress=True, **options))
+
+
+def _finish(finished: "Run") -> None:
     from memtrial.strategies.core.errors import MemtrialError
 
     finished.show()

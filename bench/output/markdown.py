@@ -20,4 +20,4 @@ def grid(table: Table) -> str:
 
 def markdown(table: Table, heading: str = "###") -> str:
     title = f"{heading} {escape(table.title)}" if heading else f"**{escape(table.title)}**"
-    return "\n\n".join(filter(None, [title, table.rows and grid(table), *map(escape, table.notes)]))
+    return "\n\n".join(filter(None, [title, grid(table) if table.rows else "", *map(escape, table.notes)]))

@@ -3,10 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from memtrial.folder.summary_file import Row, Summary, corpus_title, unsteady
 from memtrial.output.table import ABSENT, Table, count, milliseconds, percent, signed, span
-
-Summary = dict[str, Any]
-Row = dict[str, Any]
 
 
 def _per_hundred(value: float | None) -> str:
@@ -24,11 +22,6 @@ _LINES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "embed_tokens": ("· embedding", _per_hundred),
     "evidence_recall": ("Evidence recall", percent),
 }
-
-
-def corpus_title(summary: Summary) -> str:
-    corpus = summary["corpus"]
-    return f"{corpus['name']} (synthetic)" if corpus["synthetic"] else str(corpus["name"])
 
 
 def run_tables(summary: Summary) -> list[Table]:
@@ -87,6 +80,8 @@ def _notes(summary: Summary) -> Iterator[str]:
     if reader := models["reader"]:
         timed = max(row["timed"] for row in rows)
         yield f"TTFT: {reader['model']} ({reader['device']}), cold, on a seeded sample of {timed} probes."
+    if unsteady(summary):
+        yield f"The machine was busy: one prompt's time varied {summary['reference_spread']:.1f}-fold. Trust no TTFT here."
     for row in rows:
         if row["overflows"]:
             beside = summary["capped_buffer"] if row["name"] == "buffer" else None

@@ -11,6 +11,7 @@ from memtrial.replay import provenance
 from memtrial.replay.player import Player, blueprint_of, start_player
 from memtrial.strategies.core.errors import MemtrialError
 from memtrial.strategies.core.registry import Blueprint
+from memtrial.strategies.summary import Summary
 
 
 class Lineup:
@@ -26,7 +27,8 @@ class Lineup:
             name = spec if budget is None or len(budgets) == 1 else f"{spec} @{budget}"
             if all(arm.name != name for arm in self.arms):
                 self._check(spec, blueprint, budget)
-                added.append(Arm(name, spec, budget, _parameters(blueprint), self._series(spec, blueprint, budget)))
+                series = self._series(spec, blueprint, budget)
+                added.append(Arm(name, spec, budget, _parameters(blueprint), series, blueprint.factory is Summary))
         self.arms += added
         return added
 

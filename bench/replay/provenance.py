@@ -29,10 +29,13 @@ def versions() -> dict[str, str]:
 
 def machine() -> dict[str, Any]:
     cpuinfo = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    described = cpuinfo.read_text() if cpuinfo.exists() else ""
+    model = re.search(r"model name\s*: (.*)", described)
     return {
         "system": f"{platform.system()} {platform.machine()}",
         "processor": model[1] if model else platform.processor(),
+        # Cloud machines share a name across generations, which differ in these.
+        "features": " ".join(sorted(set(re.findall(r"\b(?:avx2|avx512_vnni|avx512_bf16|amx_bf16)\b", described)))),
         "cores": os.cpu_count(),
     }
 

@@ -26,11 +26,17 @@ def choose_pair(names: Sequence[str], before: str | None, after: str | None) -> 
     others = [name for name in names if name != before]
     if not others:
         return None
-    return before, after or max(reversed(others), key=_rank_as_after)
+    return before, after or _middle_budget(max(reversed(others), key=_rank_as_after), others)
+
+
+def _middle_budget(name: str, names: Sequence[str]) -> str:
+    siblings = [other for other in names if other.partition(" @")[0] == name.partition(" @")[0]]
+    return siblings[len(siblings) // 2]
 
 
 def _rank_as_after(name: str) -> tuple[bool, bool, bool]:
-    return name == "fusion", name.startswith("fusion"), name.partition(" @")[0] not in defaults.CONTROLS
+    spec = name.partition(" @")[0]
+    return spec == "fusion", spec.startswith("fusion"), spec not in defaults.CONTROLS
 
 
 def compare(before: str, after: str, totals: dict[str, Totals], timings: Sequence[Timing]) -> dict[str, Any]:

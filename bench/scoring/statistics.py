@@ -112,3 +112,7 @@ def _estimate(value: float, influence: Floats, counts: Floats) -> Estimate:
 def _around(value: float, variance: float, clusters: int) -> Estimate:
     half_width = float(stdtrit(clusters - 1, 0.975)) * math.sqrt(variance * clusters / (clusters - 1))
     return Estimate(value, (value - half_width, value + half_width))
+
+
+def geometric_mean(values: Sequence[float]) -> float:
+    return float(np.exp(np.log(values).mean()))

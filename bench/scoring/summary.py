@@ -41,10 +41,17 @@ def summarise(manifest: Manifest, database: Database) -> dict[str, Any]:
         "machine": manifest.machine,
         "started": manifest.started,
         "capped_buffer": manifest.capped_buffer,
+        "reference_spread": _reference_spread(timings),
         "rows": rows,
         "comparisons": [compare(*pair, totals, timings) for pair in _pairs(manifest) if set(pair) <= set(totals)],
     }
     return dict(_rounded(msgspec.to_builtins(summary)))
+
+
+def _reference_spread(timings: Sequence[Timing]) -> float | None:
+    """The fixed prompt's 90th percentile over its 10th. On a steady machine it is near 1."""
+    times = list({timing.probe: timing.reference_ttft_ms for timing in timings if timing.reference_ttft_ms}.values())
+    return float(np.percentile(times, 90) / np.percentile(times, 10)) if times else None
 
 
 def _pairs(manifest: Manifest) -> list[tuple[str, str]]:
@@ -83,7 +90,15 @@ def _row(arm: Arm, totals: Totals, timings: Sequence[Timing]) -> dict[str, Any]:
         "memory_p95_ms": _percentile([timing.memory_ms for timing in timings], 95),
         "observe_p50_ms": _percentile([t.observe_ms for t in timings if t.observe_ms is not None], 50),
         "intervals": intervals,
+        "latency": [_ratios(timing) for timing in timings],
     }
+
+
+def _ratios(timing: Timing) -> dict[str, Any]:
+    """Times as multiples of the references, which is how the gate compares them across runs."""
+    ttft = timing.ttft_ms / timing.reference_ttft_ms if timing.ttft_ms and timing.reference_ttft_ms else None
+    memory = timing.memory_ms / timing.reference_ms
+    return {"dialogue": timing.dialogue, "probe": timing.probe, "memory": memory, "ttft": ttft}
 
 
 def _percentile(values: Sequence[float], percent: int) -> float | None:

@@ -33,6 +33,8 @@ class Context:
     notes: list[Fragment] = field(default_factory=list)
     cut: list[int] = field(default_factory=list)
     """Selected, but over the budget."""
+    filled: bool = False
+    """The budget was full before the selections ran out."""
 
 
 def pack(history: History, selections: Iterable[Selection], budget: int | None) -> Context:
@@ -52,7 +54,7 @@ def pack(history: History, selections: Iterable[Selection], budget: int | None) 
             misfits += 1
             if misfits > MISFITS_ALLOWED:
                 break
-    return packer.context()
+    return packer.context(filled=misfits > MISFITS_ALLOWED)
 
 
 class _Packer:
@@ -124,6 +126,6 @@ class _Packer:
         placed[position] = tokens
         return True
 
-    def context(self) -> Context:
+    def context(self, *, filled: bool) -> Context:
         cut = sorted(position for position in self._cut if position not in self._tokens or position in self._excerpts)
-        return Context(self._used, sorted(self._tokens), self._excerpts, list(self._notes.values()), cut)
+        return Context(self._used, sorted(self._tokens), self._excerpts, list(self._notes.values()), cut, filled)

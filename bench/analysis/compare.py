@@ -1,0 +1,33 @@
+"""Two runs side by side."""
+
+from memtrial.folder.summary_file import Summary, corpus_title, differences, rows_by_name
+from memtrial.output.table import ABSENT, Table, count, milliseconds, percent, signed
+
+_FIGURES = {
+    "prompt_tokens": ("prompt tokens", count),
+    "total_tokens": ("total tokens", count),
+    "evidence_recall": ("recall", percent),
+    "irrelevant_ratio": ("irrelevant ratio", percent),
+    "ttft_p50_ms": ("TTFT p50, ms", milliseconds),
+    "ttft_p95_ms": ("TTFT p95, ms", milliseconds),
+}
+
+
+def compare_runs(first: Summary, second: Summary) -> Table:
+    ours, theirs = rows_by_name(first), rows_by_name(second)
+    rows = []
+    for name in {**ours, **theirs}:
+        for figure, (label, spell) in _FIGURES.items():
+            a, b = (side.get(name, {}).get(figure) for side in (ours, theirs))
+            if a is None and b is None:
+                continue
+            if a is None or b is None:
+                change = ABSENT
+            else:
+                change = signed(b - a, " pt") if spell is percent else signed(b / a - 1 if a else None)
+            rows.append([name if figure == "prompt_tokens" else "", label, spell(a), spell(b), change])
+    notes = [f"The runs differ: {what} is {a} in A and {b} in B." for what, a, b in differences(first, second)]
+    if first["machine"] != second["machine"]:
+        notes.append("The runs were made on different machines, so their times are not comparable.")
+    title = f"A on {corpus_title(first)}, B on {corpus_title(second)}"
+    return Table(title, ["Strategy", "Figure", "A", "B", "Change"], rows, notes, text_columns=(0, 1))

@@ -1,0 +1,88 @@
+"""One probe under one strategy: the exact prompt, and what became of each fact."""
+
+from dataclasses import dataclass
+
+from memtrial.corpora.dialogue import Fact
+from memtrial.output.table import Table, count
+from memtrial.scoring.probe import fact_state
+from memtrial.scoring.totals import Replayed
+from memtrial.strategies import Turn
+from memtrial.strategies.core.packing import Context
+from memtrial.strategies.core.prompt import shown
+
+
+@dataclass(frozen=True)
+class Line:
+    mark: str
+    role: str
+    turn: str
+    tokens: int | None
+    text: str
+
+
+@dataclass(frozen=True)
+class Fate:
+    words: str
+    fate: str
+    turn: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    strategy: str
+    probe: str
+    question: str
+    prompt: list[Line]
+    facts: list[Fate]
+
+    def tables(self, corpus: str) -> list[Table]:
+        prompt = [[line.mark, line.role, line.turn, count(line.tokens), line.text] for line in self.prompt]
+        facts = [[fact.fate, fact.words, fact.turn, fact.text] for fact in self.facts]
+        title = f"The prompt of {self.strategy} at probe {self.probe} of {corpus}"
+        return [
+            Table(title, ["Mark", "Role", "Turn", "Tokens", "Text"], prompt, text_columns=(0, 1, 2, 4)),
+            Table("Facts", ["Fate", "Words", "Stated in", "Text"], facts, [] if facts else ["None."], range(4)),
+        ]
+
+
+def explain(replayed: Replayed, probe_id: str) -> Explanation:
+    case, dialogue = replayed.case, replayed.case.dialogue
+    number, probe = next((n, probe) for n, probe in enumerate(dialogue.probes) if probe.id == probe_id)
+    labels, context = case.labels[probe_id], replayed.records[number].context
+    supporting = {position for fact in labels.facts for position in fact.turns}
+
+    def mark(position: int) -> str:
+        if position in supporting:
+            return "evidence"
+        if not labels.topics:
+            return "other"
+        return "irrelevant" if set(labels.topics).isdisjoint(case.turn_topics[position]) else "on topic"
+
+    lines = [
+        Line("fixed", role, "", None, text) for role, text in (("tools", dialogue.tools), ("system", dialogue.system))
+    ]
+    lines = [line for line in lines if line.text]
+    lines += [Line("unjudged", "user", "note", note.tokens, note.text) for note in context.notes]
+    for position in context.turns:
+        turn, excerpt = shown(dialogue.turns, context, position), context.excerpts.get(position)
+        tokens = excerpt.tokens if excerpt else replayed.sizes.turns[position]
+        lines.append(Line(mark(position), "quoted" if turn.speaker else turn.role, turn.id, tokens, turn.content))
+    lines += [Line("question", turn.role, turn.id, None, turn.content) for turn in probe.current]
+    facts = [_fate(fact, dialogue.turns, context, replayed.arm.summarises) for fact in labels.facts]
+    return Explanation(replayed.arm.name, probe_id, probe.query.text, lines, facts)
+
+
+def _fate(fact: Fact, turns: tuple[Turn, ...], context: Context, summarises: bool) -> Fate:
+    packed = set(context.turns)
+    state = fact_state(fact, context, packed)
+    if state == "kept":
+        fate = "kept"
+    elif not set(context.cut).isdisjoint(fact.turns):
+        fate = "cut by the budget"
+    elif summarises or context.notes or not packed.isdisjoint(fact.turns):
+        fate = "summarised away" + " (unjudged)" * (state == "unjudged")
+    else:
+        fate = "cut by the budget" if context.filled else "never selected"
+    turn = turns[max(packed.intersection(fact.turns) or fact.turns)]
+    return Fate(" / ".join(fact.words), fate, turn.id, turn.content)

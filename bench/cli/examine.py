@@ -1,0 +1,96 @@
+"""Commands that read finished runs."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import memtrial
+from memtrial.cli.options import with_options
+
+Folder = Annotated[Path, Argument(help="A run folder.")]
+FolderOrSummary = Annotated[Path, Argument(help="A run folder, or its summary.json.")]
+
+
+def gate(
+    folder: Folder,
+    baseline: Annotated[Path, Option(help="The summary.json of an accepted run.")],
+    config: Annotated[Path | None, Option(help="Tolerances and limits. [default: ./memtrial-gate.toml]")] = None,
+    markdown: Annotated[Path | None, Option(help="Also write the verdict here, for a pull request.")] = None,
+    junit: Annotated[Path | None, Option(help="Also write JUnit XML here.")] = None,
+) -> None:
+    """Compare a run with a baseline. Exit with 1 on a regression."""
+    from memtrial.gate import api, formats
+    from memtrial.output.markdown import escape
+    from memtrial.output.terminal import print_tables
+
+    try:
+        verdict = api.gate(folder, baseline, config)
+    except memtrial.MemtrialError as error:
+        # A file left from an earlier pass must not stand for this run.
+        _write(markdown, f"### memtrial\n\nGate error: {escape(str(error))}\n")
+        _write(junit, formats.error_junit(str(error)))
+        raise
+    print_tables([formats.gate_table(verdict)])
+    _write(markdown, formats.gate_markdown(verdict))
+    _write(junit, formats.gate_junit(verdict))
+    raise typer.Exit(0 if verdict.passed else 1)
+
+
+def _write(path: Path | None, text: str) -> None:
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+
+
+def report(folder: Folder) -> None:
+    """Write report.html and report.md into a run's folder."""
+    page = memtrial.load(folder).report()
+    typer.echo(f"Wrote {page} and {page.with_suffix('.md')}")
+
+
+@with_options(
+    {
+        "min_recall": (str, "The least evidence recall, as 0.95 or 95%. [default: 95%]"),
+        "max_p95_ms": (float, "The most TTFT p95, in milliseconds."),
+        "max_irrelevant": (str, "The most irrelevant context, as 0.1 or 10%."),
+        "max_prompt_tokens": (float, "The most prompt tokens per request."),
+    }
+)
+def recommend(run: FolderOrSummary, **limits: Any) -> None:
+    """Name the cheapest configuration that meets your limits. Exit with 1 if none does."""
+    from memtrial.analysis import recommend as analysis
+    from memtrial.folder.summary_file import read_summary
+    from memtrial.output.terminal import console, plain
+
+    chosen = analysis.recommend(read_summary(run), analysis.Needs.checked(limits))
+    console().print(plain(chosen.text), soft_wrap=True)
+    raise typer.Exit(0 if chosen.strategy else 1)
+
+
+def explain(
+    folder: Folder,
+    strategy: Annotated[str | None, Option(help='A row of the table. [default: the "after"]')] = None,
+    probe: Annotated[str | None, Option(help="A probe's id. [default: the worst miss]")] = None,
+) -> None:
+    """Show one probe's exact prompt, and what became of each fact."""
+    memtrial.load(folder).explain(strategy, probe)
+
+
+def compare(a: FolderOrSummary, b: FolderOrSummary) -> None:
+    """Set two runs side by side."""
+    from memtrial.analysis.compare import compare_runs
+    from memtrial.folder.summary_file import read_summary
+    from memtrial.output.terminal import print_tables
+
+    print_tables([compare_runs(read_summary(a), read_summary(b))])
+
+
+def export(
+    folder: Folder,
+    format: Annotated[str, Option(help="csv or parquet.")] = "csv",
+    out: Annotated[Path | None, Option(help="Where to write. [default: the run folder]")] = None,
+) -> None:
+    """Write a run's summary, probes and timings as tidy tables."""
+    typer.echo(f"Wrote {', '.join(map(str, memtrial.load(folder).export(format, out)))}")

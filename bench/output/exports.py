@@ -1,0 +1,26 @@
+"""Tidy frames as CSV or Parquet files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from memtrial.strategies.core.errors import MemtrialError
+
+
+def export_frames(frames: Mapping[str, pd.DataFrame], folder: Path, file_format: str) -> list[Path]:
+    if file_format not in ("csv", "parquet"):
+        raise MemtrialError(f"no export format {file_format!r}: choose csv or parquet")
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{name}.{file_format}" for name in frames]
+    for path, frame in zip(paths, frames.values(), strict=True):
+        if file_format == "parquet":
+            frame.to_parquet(path, index=False)
+        else:
+            # Excel needs the BOM to read Chinese.
+            frame.map(_never_a_formula).to_csv(path, index=False, encoding="utf-8-sig")
+    return paths
+
+
+def _never_a_formula(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -1,0 +1,75 @@
+"""Puts the report together, as one self-contained HTML page and as Markdown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from memtrial.analysis.explain import Explanation
+from memtrial.folder.manifest import Manifest
+from memtrial.output.markdown import escape, markdown
+from memtrial.output.table import Table
+from memtrial.report.plots import Plot
+
+_TEMPLATES = Environment(loader=PackageLoader("memtrial.report", "."), autoescape=True, undefined=StrictUndefined)
+
+
+@dataclass(frozen=True)
+class Report:
+    manifest: Manifest
+    tables: Sequence[Table]
+    plots: dict[str, Plot]
+    misses: Sequence[Explanation]
+
+    def write(self, folder: Path) -> Path:
+        (folder / "plots").mkdir(exist_ok=True)
+        for name, plot in self.plots.items():
+            (folder / "plots" / f"{name}.svg").write_text(plot.svg, encoding="utf-8")
+        (folder / "report.md").write_text(self._markdown(), encoding="utf-8")
+        page = _TEMPLATES.get_template("page.jinja").render(report=self, method=method_table(self.manifest))
+        (folder / "report.html").write_text(page, encoding="utf-8")
+        return folder / "report.html"
+
+    def _markdown(self) -> str:
+        parts = [
+            f"# Memory strategies on {escape(self.manifest.corpus.title)}",
+            *(markdown(t, "##") for t in self.tables),
+        ]
+        for name, plot in self.plots.items():
+            parts += [f"## {plot.heading}", f"![{plot.heading}](plots/{name}.svg)", plot.caption]
+        if self.misses:
+            rows = [
+                [miss.probe, miss.question, fact.fate, fact.text[:300]] for miss in self.misses for fact in miss.facts
+            ]
+            columns = ["Probe", "Question", "Fact's fate", "Stated as"]
+            parts.append(
+                markdown(Table(f"The worst misses of {self.misses[0].strategy}", columns, rows, (), range(4)), "##")
+            )
+        return "\n\n".join([*parts, markdown(method_table(self.manifest), "##")]) + "\n"
+
+
+def tables_html(tables: Sequence[Table]) -> str:
+    return _TEMPLATES.get_template("tables.jinja").render(tables=tables)
+
+
+def method_table(manifest: Manifest) -> Table:
+    def listed(values: dict[str, object]) -> str:
+        return ", ".join(f"{key} {value}" for key, value in values.items() if value not in (None, "None", ""))
+
+    corpus, reader = manifest.corpus, manifest.models["reader"]
+    rows = [
+        ["Corpus", f"{corpus.title}: {corpus.credit}. Hash {corpus.hash[:12]}, seed {manifest.settings['seed']}."],
+        ["Evidence recall", "The share of the facts that an answer needs which reached the prompt."],
+        ["Irrelevant context", "The share of memory tokens from turns that are off topic and support no fact."],
+        ["TTFT", "Recall, packing and the model, to the first token with content. Strategies were interleaved."],
+        ["Intervals", "95% t-intervals, paired on the same probes, with the dialogue as the unit of independence."],
+        ["Reader", listed(reader) if reader else "None: tokens and relevance only."],
+        ["Tokenizer", manifest.models["tokenizer"]],
+        ["Embedder", manifest.models["embedder"]],
+        *([spec, text] for spec, text in {arm.spec: listed(arm.parameters) for arm in manifest.arms}.items() if text),
+        ["Machine", listed(manifest.machine)],
+        ["Started", manifest.started],
+        ["Versions", listed(dict(manifest.versions))],
+    ]
+    return Table("Method", ["", ""], rows, text_columns=(0, 1))

@@ -1,0 +1,226 @@
+"""The report's plots. Each returns None when the run did not measure what it shows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
+
+from memtrial.analysis.breakdown import binned, grouped_means, pareto
+from memtrial.analysis.recommend import NOT_FOR_SHIPPING
+from memtrial.report.style import Look, as_svg, plot_style
+
+_WIDTH = 9.0
+
+
+@dataclass(frozen=True)
+class Data:
+    title: str
+    look: Look
+    summary: pd.DataFrame
+    probes: pd.DataFrame
+    timings: pd.DataFrame
+    detailed: list[str]
+    """The rows that the detail plots show: one budget for each strategy."""
+
+
+@dataclass(frozen=True, repr=False)
+class Plot:
+    """Shows itself in a notebook."""
+
+    heading: str
+    caption: str
+    svg: str
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+
+def frontier(data: Data) -> Figure | None:
+    rows = data.summary.dropna(subset=["evidence_recall"])
+    if rows.empty:
+        return None
+    figure, (axes,) = _figure(data, 5)
+    best = pareto(rows[~rows["spec"].isin(NOT_FOR_SHIPPING)])
+    axes.step(best["total_tokens"], best["evidence_recall"], where="post", color="#d9d9d9", linewidth=5, zorder=1)
+    points = rows.rename(
+        columns={"evidence_recall": "value", "evidence_recall_low": "low", "evidence_recall_high": "high"}
+    )
+    _lines(axes, data, points.assign(strategy=points["spec"]), "total_tokens")
+    for row in rows.to_dict("records"):
+        ends = row["total_tokens_low"], row["total_tokens_high"]
+        axes.plot(ends, [row["evidence_recall"]] * 2, color=data.look.colours[row["spec"]], linewidth=1)
+    axes.set(xscale="log", xlabel="Tokens per request, the strategy's own included")
+    _plain_log(axes.xaxis)
+    _recall_axis(axes)
+    _legend(
+        figure, data, list(dict.fromkeys(rows["spec"])), Line2D([], [], color="#d9d9d9", lw=5, label="Pareto frontier")
+    )
+    return figure
+
+
+def ttft(data: Data) -> Figure | None:
+    timings = data.timings[data.timings["strategy"].isin(data.detailed)]
+    parts = {"memory_ms": "Memory: recall and packing, ms", "model_ms": "Model: to its first token, ms"}
+    if not (parts := {part: label for part, label in parts.items() if timings[part].notna().any()}):
+        return None
+    figure, panels = _figure(data, 1.2 + 0.33 * len(data.detailed), len(parts), sharey=True)
+    for axes, (part, label) in zip(panels, parts.items(), strict=True):
+        shared: dict[str, Any] = {"x": part, "y": "strategy", "order": data.detailed, "ax": axes, "log_scale": True}
+        sns.boxplot(timings, fill=False, color="#666666", linewidth=0.8, width=0.6, showfliers=False, **shared)
+        sns.stripplot(
+            timings, hue="strategy", palette=data.look.colours, legend=False, jitter=False, alpha=0.7, **shared
+        )
+        axes.set(xlabel=label, ylabel="")
+        _plain_log(axes.xaxis)
+    return figure
+
+
+def growth(data: Data) -> Figure:
+    timed = data.timings[data.timings["strategy"].isin(data.detailed)].dropna(subset=["ttft_ms"])
+    figure, panels = _figure(data, 4.2, 1 if timed.empty else 2)
+    probes = _detailed(data)
+    sized = probes.assign(history=binned(probes["history_turns"], 8))
+    _lines(panels[0], data, grouped_means(sized, "prompt_tokens", "history"), "history")
+    panels[0].set(ylabel="Prompt tokens")
+    if not timed.empty:
+        look: dict[str, Any] = {"palette": data.look.colours, "markers": data.look.markers, "legend": False}
+        sns.scatterplot(timed, x="history_turns", y="ttft_ms", hue="strategy", style="strategy", ax=panels[1], **look)
+        panels[1].set(ylabel="TTFT of each timed request, ms")
+    for axes in panels:
+        axes.set(yscale="log", xlabel="Turns of history")
+        _plain_log(axes.yaxis)
+    _legend(figure, data, data.detailed)
+    return figure
+
+
+def recall_by_kind(data: Data) -> Figure | None:
+    means = grouped_means(_detailed(data), "evidence_recall", "kind")
+    if means.empty:
+        return None
+    figure, (axes,) = _figure(data, 4.2)
+    kinds = sorted(set(means["kind"]))
+    offsets = {name: 0.75 * ((index + 0.5) / len(data.detailed) - 0.5) for index, name in enumerate(data.detailed)}
+    placed = means.assign(x=means["kind"].map(kinds.index) + means["strategy"].map(offsets))
+    _lines(axes, data, placed, "x", linewidth=0)
+    axes.set_xticks(range(len(kinds)), kinds, wrap=True)
+    axes.set(xlabel="Question type", xlim=(-0.5, len(kinds) - 0.5))
+    axes.xaxis.grid(False)
+    for edge in range(1, len(kinds)):
+        axes.axvline(edge - 0.5, color="#cccccc", linewidth=1)
+    _recall_axis(axes)
+    _legend(figure, data, data.detailed)
+    return figure
+
+
+def recall_by_age(data: Data) -> Figure | None:
+    probes = _detailed(data).dropna(subset=["evidence_recall"])
+    if probes.empty:
+        return None
+    figure, (axes,) = _figure(data, 4.2)
+    # Each doubling of the age is a group, so that rare old evidence isn't averaged with the recent.
+    doublings = np.floor(np.log2(probes["evidence_age"]))
+    aged = probes.assign(age=probes["evidence_age"].groupby(doublings).transform("median"))
+    _lines(axes, data, grouped_means(aged, "evidence_recall", "age"), "age")
+    axes.set(xscale="log", xlabel="Turns since the oldest needed fact was last stated")
+    _plain_log(axes.xaxis)
+    _recall_axis(axes)
+    _legend(figure, data, data.detailed)
+    return figure
+
+
+def cost_by_phase(data: Data) -> Figure:
+    phases = {"prompt_tokens": "Reader input", "observe_tokens": "Observe", "recall_tokens": "Recall"}
+    figure, panels = _figure(data, 1.4 + 0.3 * len(data.detailed), len(phases), sharey=True)
+    probes = _detailed(data).assign(everything=0)
+    for axes, (phase, label) in zip(panels, phases.items(), strict=True):
+        means = grouped_means(probes, phase, "everything").set_index("strategy").loc[data.detailed].reset_index()
+        sns.barplot(means, x="value", y="strategy", hue="strategy", palette=data.look.colours, saturation=1, ax=axes)
+        axes.hlines(range(len(means)), means["low"].clip(lower=0), means["high"], color="#555555")
+        for row, (value, end) in enumerate(zip(means["value"], means[["value", "high"]].max(axis=1), strict=True)):
+            axes.annotate(f"{value:,.0f}", (end, row), (4, 0), textcoords="offset points", va="center", fontsize=9)
+        axes.set(xlabel=f"{label}, tokens per request", ylabel="", xlim=(0, max(1, means["value"].max()) * 1.35))
+    return figure
+
+
+PLOTS: dict[str, tuple[str, str, Callable[[Data], Figure | None]]] = {
+    "frontier": (
+        "Recall against tokens",
+        "Up and to the left is better. The frontier leaves out the oracle and random controls. Bars are 95% intervals.",
+        frontier,
+    ),
+    "ttft": ("Where the time goes", "Each dot is a timed request; boxes span the middle half.", ttft),
+    "growth": ("As the history grows", "Bars are 95% intervals.", growth),
+    "recall_by_kind": ("Recall by question type", "Bars are 95% intervals.", recall_by_kind),
+    "recall_by_age": ("Recall by the evidence's age", "Bars are 95% intervals.", recall_by_age),
+    "cost_by_phase": (
+        "Cost by phase",
+        "Observe and recall are the strategy's own embedding and LLM tokens. Each panel has its own scale.",
+        cost_by_phase,
+    ),
+}
+
+
+def draw(name: str, data: Data) -> Plot | None:
+    heading, caption, make = PLOTS[name]
+    with plot_style():
+        figure = make(data) if data.detailed else None
+        return Plot(heading, caption, as_svg(figure)) if figure else None
+
+
+def _figure(data: Data, height: float, panels: int = 1, *, sharey: bool = False) -> tuple[Figure, list[Axes]]:
+    figure = Figure((_WIDTH, height), layout="constrained")
+    figure.suptitle(data.title, x=0.01, ha="left", fontsize=10, color="#555555")
+    return figure, list(figure.subplots(1, panels, sharey=sharey, squeeze=False)[0])
+
+
+def _detailed(data: Data) -> pd.DataFrame:
+    return data.probes[data.probes["strategy"].isin(data.detailed)]
+
+
+def _lines(axes: Axes, data: Data, means: pd.DataFrame, x: str, linewidth: float = 1.4) -> None:
+    sns.lineplot(
+        means,
+        x=x,
+        y="value",
+        hue="strategy",
+        style="strategy",
+        palette=data.look.colours,
+        markers=data.look.markers,
+        markersize=7,
+        markeredgewidth=0,
+        dashes=False,
+        estimator=None,
+        linewidth=linewidth,
+        legend=False,
+        ax=axes,
+    )
+    colours = means["strategy"].map(data.look.colours).tolist()
+    axes.vlines(means[x], means["low"].clip(lower=means["value"] / 1000), means["high"], colors=colours, linewidth=1)
+
+
+def _recall_axis(axes: Axes) -> None:
+    axes.set(ylabel="Evidence recall", ylim=(-0.03, 1.03))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _plain_log(axis: Axis) -> None:
+    low, high = axis.get_view_interval()
+    ticks = (1,) if high > 300 * low else (1, 2, 5) if high > 5 * low else range(1, 10)
+    axis.set_major_locator(LogLocator(subs=ticks))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _legend(figure: Figure, data: Data, names: list[str], *extra: Line2D) -> None:
+    handles = [Line2D([], [], color=data.look.colours[name], marker=data.look.markers[name], ls="") for name in names]
+    labels = [name if len(name) <= 36 else f"{name[:18]}…{name[-17:]}" for name in names]
+    labels += [str(line.get_label()) for line in extra]
+    figure.legend([*handles, *extra], labels, loc="outside right center", frameon=False)
