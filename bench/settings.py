@@ -2,12 +2,22 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+)
 
 from memtrial import defaults
 from memtrial.strategies.core.errors import MemtrialError
+from memtrial.strategies.core.turn import Role
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -33,14 +43,54 @@ class Strict(BaseModel):
         except ValidationError as error:
             problems = [
                 f"{'.'.join(map(str, problem['loc']))}: "
-                + ("no such setting" if problem["type"] == "extra_forbidden" else problem["msg"])
+                + (
+                    "no such setting"
+                    if problem["type"] == "extra_forbidden"
+                    else problem["msg"].removeprefix("Value error, ")
+                )
                 for problem in error.errors()
             ]
             raise MemtrialError((f"{source}: " if source else "") + "; ".join(problems)) from None
 
 
+def _pairs(value: object) -> object:
+    """The command line's NAME=VALUE lists."""
+    if not isinstance(value, list | tuple):
+        return value
+    if not all("=" in item for item in value):
+        raise ValueError("write each as NAME=VALUE")
+    return dict(item.split("=", 1) for item in value)
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f"no encoding is named {name!r}") from None
+    return name
+
+
+Format = Literal[
+    "openai", "anthropic", "langchain", "sharegpt", "chatgpt", "csv", "tsv", "parquet", "hf", "native",
+    "sgd", "locomo", "longmemeval", "crosswoz",
+]  # fmt: skip
+Column = Literal["dialogue", "role", "text", "time", "order", "id", "visit", "tool_calls", "tool_call_id"]
+
+
 class Settings(Strict):
-    corpus: str = "support"
+    corpus: Annotated[str, Field(min_length=1)] = "support"
+    format: Format | None = None
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
+    columns: Annotated[dict[Column, str], BeforeValidator(_pairs)] = Field(default_factory=dict)
+    roles: Annotated[dict[str, Role], BeforeValidator(_pairs)] = Field(default_factory=dict)
+    date_order: Literal["day-first", "month-first"] | None = None
+    split: str | None = None
+    skip_bad: bool = False
+    topic: str | None = None
+    label_topics: bool = False
+    derive_facts: bool = False
+    audited: bool = False
+    visits: PositiveInt | None = None
     strategies: Annotated[tuple[str, ...], Field(min_length=1)] = defaults.STRATEGIES + defaults.CONTROLS
     budgets: Annotated[tuple[PositiveInt | None, ...], Field(min_length=1)] = (None,)
     limit: PositiveInt | None = None
@@ -53,3 +103,11 @@ class Settings(Strict):
     seed: int = 0
     before: str | None = None
     after: str | None = None
+
+    @property
+    def tokenizer_name(self) -> str:
+        return self.tokenizer or (defaults.READER if self.reader == "none" else self.reader)
+
+    @property
+    def chat_model_name(self) -> str | None:
+        return self.chat_model or (None if self.reader == "none" else self.reader)

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import zlib
+from bisect import bisect_left
 from collections import Counter
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -43,9 +45,8 @@ class Subject:
         if "memory tokens" in planted:
             padding = round(pack(self.history, selections, None).tokens / 10) - 4
             selections.append(Note(" a" * padding))
-        return (
-            [] if "recall" in planted and hash((len(self.history.turns), 1)) % 100 < planted["recall"] else selections
-        )
+        draw = zlib.crc32(f"{query.text}{len(self.history.turns)}".encode()) % 1000
+        return [] if draw < planted.get("recall", 0) else selections
 
 
 @contextmanager
@@ -76,10 +77,14 @@ def main():
                 tally[f"too noisy, {condition}"] += any(check.outcome == "too noisy" for check in verdict.checks)
                 print(condition, [check.change for check in verdict.checks[-2:]], flush=True)
 
+    def recall_lost(per_thousand):
+        planted["recall"] = per_thousand
+        return untimed.summary.evidence_recall[0] - measure("trial", reader="none").summary.evidence_recall[0]
+
     waits = timed.timings.merge(timed.probes, on=["probe", "history_turns"])
     for figure, size, baseline, options in (
         ("memory tokens", True, "untimed", {"reader": "none"}),
-        ("recall", 5 / untimed.summary.evidence_recall[0], "untimed", {"reader": "none"}),
+        ("recall", bisect_left(range(256), 0.05, key=recall_lost), "untimed", {"reader": "none"}),
         ("memory time", True, "untimed", {"reader": "none"}),
         ("TTFT", {(w.question, w.history_turns): w.ttft_ms / 1000 for w in waits.itertuples()}, "timed", {}),
     ):

@@ -12,6 +12,8 @@ RUNS = {
     "support": "run",
     "sgd": "run --corpus sgd --timed 24",
     "locomo": "run --corpus locomo --timed 8",
+    "crosswoz": "run --corpus crosswoz --tokenizer o200k_base --reader none",
+    "longmemeval": "run --corpus longmemeval --budget 2000 --tokenizer o200k_base --reader none",
     "locomo-sweep": "sweep --corpus locomo --reader none --timed 0",
 }
 

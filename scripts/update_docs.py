@@ -14,6 +14,7 @@ from publish import RUNS
 from memtrial.output.markdown import escape, grid, markdown
 from memtrial.output.run_tables import before_after_tables, strategies_table
 from memtrial.output.strategy_tables import strategy_tables
+from memtrial.output.table import Table, count, percent
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(<!-- (?!end)([a-z-]+) ?([^\n]*?) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -61,7 +62,27 @@ def gate_trials() -> str:
     return "\n".join(lines)
 
 
+def derived_facts() -> str:
+    found = summary("derived-facts")
+    recalls = found["evidence_recall"]
+    sides = [
+        [label, *(percent(pair[side]) for pair in recalls.values())] for side, label in enumerate(["True", "Derived"])
+    ]
+    return (
+        f"Of {found['derived']:,} derived facts, {percent(found['precision'])} match a true one, and they find "
+        f"{percent(found['recall'])} of the {found['true']:,} true ones. They rank the strategies by recall with a "
+        f"Kendall's tau of {found['tau']:.2f}:\n\n{grid(Table('', ['Facts', *recalls], sides))}"
+    )
+
+
+def large_log() -> str:
+    cells = [[count(value) for value in run.values()] for run in summary("large-log")["runs"]]
+    return grid(Table("", ["Log, MB", "Probes", "Seconds", "Peak memory, MB"], cells, text_columns=()))
+
+
 BLOCKS = {
+    "derived-facts": derived_facts,
+    "large-log": large_log,
     "gate-trials": gate_trials,
     "headline": headline,
     "before-after": before_after,

@@ -1,11 +1,12 @@
 """The command line. It only parses and prints, and imports the harness late so that `--help` is quick."""
 
+import io
 import sys
 from pathlib import Path
 
 import typer
 
-from memtrial.cli import examine, measure
+from memtrial.cli import corpus, examine, measure
 
 app = typer.Typer(
     help="Which conversation-memory strategy to ship, what it saves and what it forgets.",
@@ -26,11 +27,14 @@ for command in (
     examine.export,
 ):
     app.command()(command)
+app.add_typer(corpus.app, name="corpus")
 
 
 def main() -> None:
     # A plugin in the current folder is found as `python -m` would find it, but shadows no library.
     sys.path.append(str(Path.cwd()))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="memtrial")
     except Exception as error:

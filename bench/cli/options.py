@@ -12,17 +12,32 @@ from memtrial import defaults
 OptionTable = dict[str, tuple[Any, str]]
 
 CORPUS_OPTIONS: OptionTable = {
+    "format": (
+        str,
+        "openai, anthropic, langchain, sharegpt, chatgpt, csv, tsv, parquet, hf or native. [default: by content]",
+    ),
+    "encoding": (str, "The files' encoding. [default: utf-8]"),
+    "columns": (list[str], "FIELD=NAME, such as text=Body; repeatable."),
+    "roles": (list[str], "NAME=ROLE, such as Shopper=user; repeatable."),
+    "date_order": (str, "day-first or month-first, for dates such as 01/02/2024."),
+    "split": (str, "The split of a Hugging Face dataset."),
+    "skip_bad": (bool, "Go on past broken records, and count them."),
+    "topic": (str, "The column or tag that holds each message's topic."),
+    "derive_facts": (bool, "Hide a labelled corpus's facts, and derive them as for a log."),
+    "audited": (bool, "Apply the public audit's corrections to LoCoMo."),
+    "visits": (int, "Chain this many dialogues into one returning customer."),
     "limit": (int, "Use a seeded sample of this many dialogues."),
     "seed": (int, "Seeds every sample, and the synthetic corpus. [default: 0]"),
     "tokenizer": (str, "A hub id, folder or tiktoken encoding. [default: the reader's]"),
 }
 RUN_OPTIONS: OptionTable = {
-    "corpus": (str, "A corpus's name. [default: support]"),
+    "corpus": (str, "A corpus's name, a file or folder of logs, or a Hugging Face dataset. [default: support]"),
     "strategy": (list[str], "A SPEC such as window:messages=4; repeatable. [default: all, with controls]"),
     **CORPUS_OPTIONS,
     "reader": (str, f"A hub id or folder; none for no LLM. [default: {defaults.READER}]"),
     "embedder": (str, "A sentence-transformers id or folder. [default: by language]"),
     "chat_model": (str, "The model that strategies call. [default: the reader]"),
+    "label_topics": (bool, "Have the chat model label topics."),
     "timed": (int, f"How many probes to time. [default: {defaults.TIMED_PROBES}]"),
     "repeat_rate": (float, "The share of questions that are asked twice. [default: 0]"),
     "before": (str, "The strategy to compare against. [default: buffer]"),
@@ -30,6 +45,10 @@ RUN_OPTIONS: OptionTable = {
     "out": (Path, "The run folder. [default: runs/CORPUS]"),
     "fresh": (bool, "Measure again what the folder already holds."),
 }
+
+
+def _flag(name: str) -> str:
+    return {"columns": "--column", "roles": "--role"}.get(name, f"--{name.replace('_', '-')}")
 
 
 def with_options(table: OptionTable) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -45,7 +64,7 @@ def with_options(table: OptionTable) -> Callable[[Callable[..., None]], Callable
                 name,
                 inspect.Parameter.KEYWORD_ONLY,
                 default=None,
-                annotation=Annotated[kind | None, Option(f"--{name.replace('_', '-')}", help=text, show_default=False)],
+                annotation=Annotated[kind | None, Option(_flag(name), help=text, show_default=False)],
             )
             for name, (kind, text) in table.items()
         ]

@@ -13,23 +13,28 @@ from memtrial.strategies.core.errors import MemtrialError, first_line
 
 @cache
 def catalogue() -> dict[str, dict[str, Any]]:
-    return tomllib.loads(files("memtrial.datasets").joinpath("catalogue.toml").read_text(encoding="utf-8"))
+    return tomllib.loads(files("memtrial").joinpath("datasets/catalogue.toml").read_text(encoding="utf-8"))
 
 
 def corpus_files(source: str, prefix: str = "") -> list[Path]:
     """The source's files whose names start with `prefix`."""
     entry = catalogue()[source]
     return [
-        fetch(f"{source}/{name}", entry["url"] + name, sha256)
+        fetch(f"{entry.get('folder', source)}/{name}", entry["url"] + name, sha256)
         for name, sha256 in entry["files"].items()
         if name.startswith(prefix)
     ]
 
 
+def in_data_folder(relative: str) -> Path | None:
+    folder = os.environ.get("MEMTRIAL_DATA")
+    return Path(folder, relative) if folder and Path(folder, relative).is_file() else None
+
+
 def fetch(relative: str, url: str, sha256: str) -> Path:
     import pooch
 
-    if (folder := os.environ.get("MEMTRIAL_DATA")) and (path := Path(folder, relative)).is_file():
+    if path := in_data_folder(relative):
         if pooch.file_hash(str(path)) != sha256:
             raise MemtrialError(f"{path} is not the pinned file (SHA-256 {sha256}). Replace it with {url}")
         return path

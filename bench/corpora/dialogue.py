@@ -1,13 +1,15 @@
 """A corpus's unit: a dialogue, which the replay sees, and its labels, which only scoring and the oracle see."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from memtrial.strategies import Query, Turn
 
 Notes = Counter[str]
 """What a reader repaired or left out, and how often."""
+
+Mark = Literal["synthetic", "derived facts", "model-labelled topics"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,3 +60,12 @@ class Case:
     """By probe id."""
     turn_topics: tuple[tuple[str, ...], ...] = field(default=())
     """By position. Empty when the corpus has no topics."""
+    marks: tuple[Mark, ...] = ()
+    """What every output must say about it."""
+
+
+def renamed(case: Case, name: str) -> Case:
+    new_ids = {probe.id: f"{name}/{probe.id.rpartition('/')[2]}" for probe in case.dialogue.probes}
+    probes = tuple(replace(probe, id=new_ids[probe.id]) for probe in case.dialogue.probes)
+    labels = {new_ids[old]: own for old, own in case.labels.items()}
+    return replace(case, dialogue=replace(case.dialogue, id=name, probes=probes), labels=labels)

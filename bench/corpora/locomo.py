@@ -16,8 +16,15 @@ KINDS = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop", 5: "a
 _CITATION = re.compile(r"D:?(\d+):(\d+)")
 
 
-def read_locomo(path: Path, notes: Notes, dialogues: slice = slice(None)) -> Iterator[Case]:
-    for record in json.loads(path.read_bytes())[dialogues]:
+def read_locomo(path: Path, notes: Notes, dialogues: slice, audit: Path | None) -> Iterator[Case]:
+    corrections = {error["question_id"]: error for error in json.loads(audit.read_bytes())} if audit else {}
+    for index, record in list(enumerate(json.loads(path.read_bytes())))[dialogues]:
+        for number, question in enumerate(record["qa"]):
+            if error := corrections.get(f"locomo_{index}_qa{number}"):
+                notes["questions corrected by the audit"] += 1
+                question["evidence"] = error["correct_evidence"] or question["evidence"]
+                if error["error_type"] != "WRONG_CITATION":
+                    question["answer"] = error["correct_answer"]
         yield locomo_case(record, notes)
 
 
@@ -26,7 +33,7 @@ def locomo_case(record: dict[str, Any], notes: Notes) -> Case:
     positions = {turn.id: position for position, turn in enumerate(turns)}
     probes, labels = [], {}
     for number, question in enumerate(record["qa"]):
-        asked = Turn(f"q{number}", "user", question["question"], time=turns[-1].time)
+        asked = Turn("question", "user", question["question"], time=turns[-1].time)
         probe = Probe(f"{record['sample_id']}/q{number}", len(turns), (asked,))
         probes.append(probe)
         labels[probe.id] = _labels(question, turns, positions, notes)

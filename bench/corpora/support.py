@@ -32,7 +32,7 @@ class _Value:
 
 @cache
 def _material() -> dict[str, Any]:
-    return tomllib.loads(files("memtrial.datasets").joinpath("support.toml").read_text(encoding="utf-8"))
+    return tomllib.loads(files("memtrial").joinpath("datasets/support.toml").read_text(encoding="utf-8"))
 
 
 def generate_support(language: str, seed: int) -> Iterator[Case]:
@@ -74,7 +74,7 @@ class _Customer:
                 self._play(topic, steps)
             self._play("small talk", material["farewell"])
         dialogue = Dialogue(self._name, tuple(self._turns), tuple(self._probes), material["system"][self._language])
-        return Case(dialogue, self._labels, tuple(self._topics))
+        return Case(dialogue, self._labels, tuple(self._topics), ("synthetic",))
 
     def _play(self, topic: str, steps: list[Step]) -> None:
         for step in steps:

@@ -13,7 +13,9 @@ import msgspec
 from memtrial.corpora.dialogue import Case
 from memtrial.strategies.core.errors import MemtrialError
 
-FILE_NAME = "records.sqlite"
+RECORDS = "records.sqlite"
+REPLIES = "replies.sqlite"
+"""What models answered, kept apart because it may have cost money and outlives any one run's records."""
 VERSION = 1
 
 T = TypeVar("T")
@@ -34,8 +36,8 @@ def _unpacked(data: bytes, kind: type[T]) -> T:
 class Database:
     """A record is found by a `series`, which names all that it depends on, and a `key` within the series."""
 
-    def __init__(self, folder: Path, *, writable: bool = False) -> None:
-        path = folder / FILE_NAME
+    def __init__(self, folder: Path, name: str = RECORDS, *, writable: bool = False) -> None:
+        path = folder / name
         self._lock = RLock()
         try:
             # Even a reader needs "rw" where it can have it, to roll back the journal of a killed run.
@@ -57,17 +59,18 @@ class Database:
     def close(self) -> None:
         self._sql.close()
 
-    def stage_cases(self, cases: Iterable[Case]) -> str:
-        """Replace the dialogues and return their hash. Nothing is lost until `commit`."""
-        whole = hashlib.sha256()
+    def stage_cases(self, cases: Iterable[Case]) -> tuple[str, set[str]]:
+        """Replace the dialogues, and return their hash and marks. Nothing is lost until `commit`."""
+        whole, marks = hashlib.sha256(), set[str]()
         self._sql.execute("DELETE FROM cases")
         for case in cases:
             data = msgspec.json.encode(case, order="deterministic")
             own = hashlib.sha256(data).hexdigest()[:32]
+            marks.update(case.marks)
             whole.update(own.encode())
             row = (case.dialogue.id, own, len(case.dialogue.probes), zlib.compress(data, 1))
             self._sql.execute("INSERT INTO cases VALUES (?, ?, ?, ?)", row)
-        return whole.hexdigest()
+        return whole.hexdigest(), marks
 
     def commit(self) -> None:
         self._sql.commit()

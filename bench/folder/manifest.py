@@ -30,6 +30,8 @@ class CorpusInfo:
     dialogues: int
     probes: int
     notes: dict[str, int]
+    derived_facts: bool = False
+    model_labelled_topics: bool = False
 
     @property
     def title(self) -> str:

@@ -75,13 +75,14 @@ def _notes(summary: Summary) -> Iterator[str]:
         f"Means per request, in tokens of {models['tokenizer']}. Own tokens are the strategy's embedding and LLM use. "
         + (f"Budget: {', '.join(budgets)} memory tokens, buffer aside." if budgets else "No budget.")
     )
+    yield from _label_notes(summary)
     if any(row[figure] != row[f"{figure}_best"] for row in rows for figure in ("evidence_recall", "irrelevant_ratio")):
         yield "In brackets: the figure if all text that the labels can't judge turned out well."
     if reader := models["reader"]:
         timed = max(row["timed"] for row in rows)
         yield f"TTFT: {reader['model']} ({reader['device']}), cold, on a seeded sample of {timed} probes."
     if unsteady(summary):
-        yield f"The machine was busy: one prompt's time varied {summary['reference_spread']:.1f}-fold. Trust no TTFT here."
+        yield f"The machine was busy, so TTFT is unsure: one prompt's varied {summary['reference_spread']:.1f}-fold."
     for row in rows:
         if row["overflows"]:
             beside = summary["capped_buffer"] if row["name"] == "buffer" else None
@@ -93,6 +94,20 @@ def _notes(summary: Summary) -> Iterator[str]:
             yield f"* {row['name']}: {row['failed_requests']} of {row['timed']} timed requests failed."
         if row["llm_failures"]:
             yield f"{row['name']}: {row['llm_failures'] * row['probes']:,.0f} of its own model calls failed."
+
+
+def _label_notes(summary: Summary) -> Iterator[str]:
+    if summary["corpus"]["derived_facts"]:
+        yield "Facts are derived from the log: values that the assistant went on to use and only earlier turns held."
+    if summary["corpus"]["model_labelled_topics"]:
+        yield "Topics, and so the irrelevant ratio, are model-labelled."
+    if all(row["irrelevant_ratio"] is None for row in summary["rows"]) and any(
+        r["memory_tokens"] for r in summary["rows"]
+    ):
+        yield (
+            "The irrelevant ratio is not available without topics, so evidence precision stands in. "
+            "Name a column or tag with --topic, or have a model label them with --label-topics."
+        )
 
 
 def before_after_tables(summary: Summary) -> list[Table]:
@@ -115,6 +130,7 @@ def _before_after(summary: Summary, comparison: dict[str, Any]) -> Table:
         [
             "Claim: what write-ups report for layered memory. It is reproduced when the whole interval reaches it."
             + (f" TTFT is compared on the {paired} probes that both completed." if paired else "")
+            + (" Topics are model-labelled." if summary["corpus"]["model_labelled_topics"] else "")
         ],
         text_columns=(0, 6),
     )

@@ -11,9 +11,10 @@ from filelock import FileLock, Timeout
 
 from memtrial.corpora.corpus import open_corpus
 from memtrial.folder import manifest as manifest_file
-from memtrial.folder.database import Database, digest
+from memtrial.folder.database import REPLIES, Database, digest
 from memtrial.folder.files import SUMMARY, write_json
 from memtrial.folder.manifest import CorpusInfo, Manifest
+from memtrial.models.chat import Models
 from memtrial.models.toolkit import Toolkit
 from memtrial.output.progress import Bars
 from memtrial.replay import provenance
@@ -26,18 +27,23 @@ from memtrial.scoring.before_after import choose_pair
 from memtrial.scoring.summary import summarise
 from memtrial.settings import Settings
 from memtrial.strategies.core.errors import MemtrialError
-from memtrial.strategies.text.words import han_share
+from memtrial.strategies.text.words import language_of
 
 
 def execute(settings: Settings, folder: Path, *, fresh: bool, progress: bool) -> None:
     for spec in settings.strategies:
         blueprint_of(spec)
     bars = Bars(progress)
-    with _claimed(folder), closing(Database(folder, writable=True)) as database:
+    with (
+        _claimed(folder),
+        closing(Database(folder, writable=True)) as database,
+        closing(Database(folder, REPLIES, writable=True)) as replies,
+    ):
+        models = Models(settings, replies)
         with bars.step("Reading the corpus"):
-            corpus = _stage_corpus(settings, database)
+            corpus = _stage_corpus(settings, database, models)
         with bars.step("Loading the models"):
-            lineup = Lineup(Toolkit(settings, corpus.language, database))
+            lineup = Lineup(Toolkit(models, corpus.language))
             for spec in settings.strategies:
                 lineup.add(spec, settings.budgets)
             sample = sample_probes(database, corpus.probes, settings.timed, settings.seed)
@@ -46,8 +52,10 @@ def execute(settings: Settings, folder: Path, *, fresh: bool, progress: bool) ->
         (folder / SUMMARY).unlink(missing_ok=True)
         write_json(folder / manifest_file.FILE_NAME, manifest)
         database.commit()
-        kept = [*(arm.series for arm in lineup.arms), manifest.sizes_series, manifest.timings_series, "completion"]
+        kept = [*(arm.series for arm in lineup.arms), manifest.sizes_series, manifest.timings_series]
         database.keep_only([] if fresh else kept)
+        if fresh:
+            replies.keep_only([])
 
         with bars.step("Replaying", corpus.dialogues * len(lineup.arms)) as advance:
             replay_all(lineup, lineup.arms, database, manifest, advance)
@@ -75,17 +83,24 @@ def _claimed(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _stage_corpus(settings: Settings, database: Database) -> CorpusInfo:
-    corpus = open_corpus(settings)
-    corpus_hash = database.stage_cases(corpus.cases)
+def _stage_corpus(settings: Settings, database: Database, models: Models) -> CorpusInfo:
+    corpus = open_corpus(settings, models.chat())
+    corpus_hash, marks = database.stage_cases(corpus.cases)
     counts = [probes for _, probes in database.probe_counts()]
     if not sum(counts):
         raise MemtrialError(f"{settings.corpus} has no user turn to measure")
     questions = (probe.query.text for _, case in islice(database.cases(), 200) for probe in case.dialogue.probes[:20])
-    language = "zh" if han_share(" ".join(text[:500] for text in questions)) > 0.2 else "en"
-    notes = dict(sorted(corpus.notes.items()))
     return CorpusInfo(
-        corpus.name, corpus_hash, corpus.credit, corpus.synthetic, language, len(counts), sum(counts), notes
+        name=corpus.name,
+        hash=corpus_hash,
+        credit=corpus.credit,
+        synthetic="synthetic" in marks,
+        language=language_of(questions),
+        dialogues=len(counts),
+        probes=sum(counts),
+        notes=dict(sorted((+corpus.notes).items())),
+        derived_facts="derived facts" in marks,
+        model_labelled_topics="model-labelled topics" in marks,
     )
 
 

@@ -3,7 +3,9 @@
 import re
 import threading
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
+from typing import Literal
 
 import Stemmer
 
@@ -27,10 +29,11 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def han_share(text: str) -> float:
-    """The share of Chinese characters among characters and other words."""
+def language_of(texts: Iterable[str]) -> Literal["en", "zh"]:
+    """Chinese if its characters are a fifth of all characters and other words: it then needs a multilingual model."""
+    text = " ".join(text[:500] for text in texts)
     han = sum(map(len, _HAN_RUN.findall(text)))
-    return han / (han + len(_WORD.findall(text))) if han else 0.0
+    return "zh" if han and han * 4 > len(_WORD.findall(text)) else "en"
 
 
 @lru_cache(maxsize=8192)

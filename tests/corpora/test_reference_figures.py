@@ -1,10 +1,15 @@
 """The real corpora against an independent implementation: counts exactly, means within a few per cent."""
 
+from statistics import mean
+
 import pytest
 
 import memtrial
 from memtrial.corpora.corpus import open_corpus
 from memtrial.settings import Settings
+from memtrial.strategies.core import packing
+from memtrial.strategies.core.services import turn_tokens
+from memtrial.strategies.models.tokenizers import load_tokenizer
 
 pytestmark = pytest.mark.usefixtures("real_data")
 
@@ -28,3 +33,36 @@ def test_locomo(tmp_path, o200k):
     assert (rows.probes["buffer"], rows.probes_with_facts["buffer"]) == (1986, 1527 + 6)
     assert rows.memory_tokens["buffer"] == pytest.approx(20_000, rel=0.05)
     assert list(rows.evidence_recall) == pytest.approx([1, 0.666, 0.619], rel=0.03)
+
+
+def test_the_audit_changes_locomos_labels_only_on_request():
+    plain, audited = (
+        [labels for case in open_corpus(Settings(corpus="locomo", audited=on)).cases for labels in case.labels.values()]
+        for on in (False, True)
+    )
+    assert sum(before != after for before, after in zip(plain, audited, strict=True)) in range(150, 157)
+    assert (plain[1].facts[0].turns, audited[1].facts[0].turns) == ((11,), (13,))
+
+
+def test_crosswoz(o200k):
+    count, off_topic = load_tokenizer(o200k), []
+    for case in open_corpus(Settings(corpus="crosswoz")).cases:
+        sizes = [turn_tokens(turn, count) for turn in case.dialogue.turns]
+        for probe in case.dialogue.probes:
+            topics = set(case.labels[probe.id].topics)
+            tokens = sum(sizes[n] for n in range(probe.at) if topics.isdisjoint(case.turn_topics[n]))
+            off_topic.append(tokens / sum(sizes[: probe.at]))
+    assert (len(off_topic), mean(off_topic)) == (3729, pytest.approx(0.57, abs=0.005))
+
+
+def test_longmemeval(tmp_path, o200k, monkeypatch):
+    # The reference stops at the first turn that doesn't fit, which matters with turns this long.
+    monkeypatch.setattr(packing, "MISFITS_ALLOWED", 0)
+    rows = measure("longmemeval", ["buffer", "bm25"], tmp_path, o200k, budget=2000)
+    assert (rows.probes["bm25"], rows.probes_with_facts["bm25"]) == (60, 54)
+    assert (rows.memory_tokens["buffer"], rows.evidence_recall["bm25"]) == pytest.approx((104_000, 0.836), rel=0.03)
+
+
+def test_longmemevals_labels_do_not_leak():
+    (case,) = open_corpus(Settings(corpus="longmemeval", limit=1)).cases
+    assert not any(turn.tags or "answer" in f"{turn.id}{turn.visit}" for turn in case.dialogue.turns)

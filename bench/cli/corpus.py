@@ -1,0 +1,44 @@
+"""`memtrial corpus`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument
+
+from memtrial.cli.options import CORPUS_OPTIONS, with_options
+
+app = typer.Typer(help="List, inspect and convert corpora.", no_args_is_help=True)
+
+Corpus = Annotated[str, Argument(help="A corpus's name, a file or folder of logs, or a Hugging Face dataset.")]
+
+
+@app.command("list")
+def list_corpora() -> None:
+    """List the built-in corpora."""
+    from memtrial.corpora.describe import corpora_table
+    from memtrial.output.terminal import print_tables
+
+    print_tables([corpora_table()])
+
+
+@app.command()
+@with_options(CORPUS_OPTIONS)
+def show(corpus: Corpus, **options: Any) -> None:
+    """Show counts, lengths, languages, label coverage, and what was repaired or left out."""
+    from memtrial.corpora.describe import describe
+    from memtrial.output.terminal import print_tables
+    from memtrial.settings import Settings
+
+    print_tables([describe(Settings.checked({"corpus": corpus, **options}))])
+
+
+@app.command()
+@with_options(CORPUS_OPTIONS)
+def convert(corpus: Corpus, target: Annotated[Path, Argument(help="The JSONL file to write.")], **options: Any) -> None:
+    """Write a corpus in the native format, with its facts and topics."""
+    from memtrial.corpora import describe
+    from memtrial.output.terminal import console, plain
+    from memtrial.settings import Settings
+
+    console().print(plain(describe.convert(Settings.checked({"corpus": corpus, **options}), target)), soft_wrap=True)

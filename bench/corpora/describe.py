@@ -1,0 +1,84 @@
+"""`memtrial corpus`: list, show and convert."""
+
+from array import array
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from memtrial.corpora.corpus import BUILT_IN, credit_of, open_corpus
+from memtrial.corpora.native import native_line
+from memtrial.output.table import Table, count, percent
+from memtrial.settings import Settings
+from memtrial.strategies.core.errors import MemtrialError
+from memtrial.strategies.core.services import turn_tokens
+from memtrial.strategies.models.tokenizers import load_tokenizer
+from memtrial.strategies.text.words import language_of
+
+
+def corpora_table() -> Table:
+    rows = [[name, built_in.about, credit_of(built_in)] for name, built_in in BUILT_IN.items()]
+    return Table("Built-in corpora", ["Name", "What", "Source"], rows, ["--corpus also takes your own logs."], range(3))
+
+
+def describe(settings: Settings) -> Table:
+    corpus, count_tokens = open_corpus(settings), load_tokenizer(settings.tokenizer_name)
+    lengths, sizes = array("q"), array("q")
+    roles, languages, totals, marks = Counter[str](), Counter[str](), Counter[str](), set[str]()
+    for case in corpus.cases:
+        turns, labels = case.dialogue.turns, case.labels.values()
+        lengths.append(len(turns))
+        sizes.append(sum(turn_tokens(turn, count_tokens) for turn in turns))
+        roles.update(turn.role for turn in turns)
+        languages[language_of(turn.text for turn in turns if turn.role == "user")] += 1
+        marks.update(case.marks)
+        totals.update(
+            probes=len(labels),
+            facts=sum(len(own.facts) for own in labels),
+            with_facts=sum(bool(own.facts) and own.status == "scored" for own in labels),
+            with_topics=sum(bool(own.topics) for own in labels),
+            with_answers=sum(own.answer is not None for own in labels),
+            attachments=sum(turn.attachments for turn in turns),
+            timed=sum(turn.time is not None for turn in turns),
+        )
+
+    def coverage(key: str) -> str:
+        return f"{totals[key]:,} ({percent(totals[key] / max(1, totals['probes']))})"
+
+    names = {"zh": "Chinese", "en": "English or other"}
+    rows = [
+        ["Dialogues", count(len(lengths))],
+        ["Turns", f"{sum(lengths):,}: " + ", ".join(f"{n:,} {role}" for role, n in roles.most_common())],
+        ["Turns a dialogue", _spread(lengths)],
+        ["Tokens a dialogue", _spread(sizes)],
+        ["Languages", ", ".join(f"{n:,} {names[language]}" for language, n in languages.most_common())],
+        ["Turns with a time", count(totals["timed"])],
+        ["Attachments", count(totals["attachments"])],
+        ["Probes", count(totals["probes"])],
+        ["· with facts", f"{coverage('with_facts')}, {totals['facts']:,} facts"],
+        ["· with topics", coverage("with_topics")],
+        ["· with answers", coverage("with_answers")],
+    ]
+    notes = [f"{number:,} {what}." for what, number in sorted((+corpus.notes).items())]
+    title = ", ".join([corpus.name, *sorted(marks)])
+    return Table(title, ["", ""], rows, notes or ["Nothing was repaired or left out."], (0, 1))
+
+
+def _spread(values: "array[int]") -> str:
+    return f"median {np.median(values):,.0f}, from {min(values):,} to {max(values):,}"
+
+
+def convert(settings: Settings, target: Path) -> str:
+    if target.exists():
+        raise MemtrialError(f"{target} exists: choose another name, or remove it")
+    corpus, draft, dialogues = open_corpus(settings), target.with_name(f".{target.name}.part"), 0
+    try:
+        with draft.open("wb") as file:
+            for case in corpus.cases:
+                file.write(native_line(case))
+                dialogues += 1
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+    notes = "".join(f"\n{number:,} {what}." for what, number in sorted((+corpus.notes).items()))
+    return f"Wrote {dialogues:,} dialogues to {target}.{notes}"

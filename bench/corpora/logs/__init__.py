@@ -1,0 +1,1 @@
+"""Users' own chat logs: bytes → records → messages → a repaired dialogue with derived facts."""

@@ -1,1 +1,0 @@
-"""Data only: the catalogue of real corpora, and the material of the synthetic one."""
