@@ -7,12 +7,17 @@ if TYPE_CHECKING:
     from memtrial.api import run, sweep
     from memtrial.gate.api import assert_no_regression
     from memtrial.results import Run, load
+    from memtrial.strategies.agent.classic import ChainMemory as ChainMemory
+    from memtrial.strategies.agent.middleware import MemoryMiddleware
     from memtrial.strategies.core.errors import MemtrialError
 
-__all__ = ["MemtrialError", "Run", "assert_no_regression", "load", "run", "sweep"]
+# ChainMemory is public too, but needs langchain-classic, which `import *` must not.
+__all__ = ["MemoryMiddleware", "MemtrialError", "Run", "assert_no_regression", "load", "run", "sweep"]
 
 # Loaded on first use, so that importing a strategy doesn't import the harness.
 _HOMES = {
+    "ChainMemory": "memtrial.strategies.agent.classic",
+    "MemoryMiddleware": "memtrial.strategies.agent.middleware",
     "MemtrialError": "memtrial.strategies.core.errors",
     "Run": "memtrial.results",
     "load": "memtrial.results",

@@ -13,7 +13,9 @@ from publish import RUNS
 
 from memtrial.output.markdown import escape, grid, markdown
 from memtrial.output.run_tables import before_after_tables, strategies_table
-from memtrial.output.strategy_tables import strategy_tables
+from memtrial.output.strategy_tables import tables_of
+from memtrial.peers import PEERS
+from memtrial.strategies.core.registry import registered
 from memtrial.output.table import Table, count, percent
 
 ROOT = Path(__file__).parents[1]
@@ -41,9 +43,9 @@ def run(name: str) -> str:
     return f"{rows(name)}\n\n{before_after(name)}"
 
 
-def parameters() -> str:
+def parameters(group: str = "") -> str:
     sections = []
-    for table in strategy_tables():
+    for table in tables_of(PEERS if group == "peers" else {name: name for name in sorted(registered())}):
         name, _, about = table.title.partition(": ")
         lines = [f"| `{row[0]}` | {escape(row[1])} | {row[2]} |" for row in table.rows]
         listed = "\n".join(["| Parameter | Default | Meaning |", "|---|---|---|", *lines]) if lines else ""
@@ -80,7 +82,40 @@ def large_log() -> str:
     return grid(Table("", ["Log, MB", "Probes", "Seconds", "Peak memory, MB"], cells, text_columns=()))
 
 
+def peers() -> str:
+    """One row for each strategy, and its figures on both corpora."""
+    cells: dict[tuple[str, str], dict[str, list[str]]] = {}
+    for sample in ("", "-sample"):
+        for corpus in ("sgd", "locomo"):
+            for row in summary(f"peers-{corpus}{sample}")["rows"]:
+                name = row["strategy"].partition(":")[0] + " (LLM)" * bool(row["llm_calls"])
+                own = count(row["total_tokens"] - row["prompt_tokens"])
+                figures = [
+                    count(row["memory_tokens"]),
+                    own,
+                    percent(row["evidence_recall"]),
+                    percent(row["invalid_prompts"]),
+                ]
+                cells.setdefault((name, "sample" if sample else "all"), {})[corpus] = figures
+    columns = [
+        "Strategy",
+        "Dialogues",
+        "SGD: tokens",
+        "own",
+        "recall",
+        "invalid",
+        "LoCoMo: tokens",
+        "own",
+        "recall",
+        "invalid",
+    ]
+    lines = [[*key, *found["sgd"], *found["locomo"]] for key, found in cells.items()]
+    commands = "\n".join(f"memtrial {command}" for name, command in RUNS.items() if name.startswith("peers"))
+    return f"{grid(Table('', columns, lines, text_columns=(0, 1)))}\n\n```sh\n{commands}\n```"
+
+
 BLOCKS = {
+    "peers": peers,
     "derived-facts": derived_facts,
     "large-log": large_log,
     "gate-trials": gate_trials,

@@ -69,8 +69,23 @@ def explain(replayed: Replayed, probe_id: str) -> Explanation:
         tokens = excerpt.tokens if excerpt else replayed.sizes.turns[position]
         lines.append(Line(mark(position), "quoted" if turn.speaker else turn.role, turn.id, tokens, turn.content))
     lines += [Line("question", turn.role, turn.id, None, turn.content) for turn in probe.current]
+    if (sent := replayed.records[number].sent) is not None:
+        by_id = {line.turn: line for line in lines}
+        lines = [line for line in lines if line.role == "tools"] + [
+            by_id[dialogue.turns[message].id] if isinstance(message, int) else _peers_own(message, by_id)
+            for message in sent
+        ]
     facts = [_fate(fact, dialogue.turns, context, replayed.arm.summarises) for fact in labels.facts]
     return Explanation(replayed.arm.name, probe_id, probe.query.text, lines, facts)
+
+
+def _peers_own(message: Turn, by_id: dict[str, Line]) -> Line:
+    known = by_id.get(message.id)
+    return (
+        known
+        if known and known.text == message.content
+        else Line("rewritten", message.role, message.id, None, message.content)
+    )
 
 
 def _fate(fact: Fact, turns: tuple[Turn, ...], context: Context, summarises: bool) -> Fate:

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PositiveFloat
 
 from memtrial.folder.summary_file import Row, Summary, corpus_title
 from memtrial.output.table import count, milliseconds, percent
+from memtrial.peers import PEERS
+from memtrial.strategies.core.spec import parse_spec
+from memtrial.strategies.models.embedders import MINILM_INT8
+from memtrial.strategies.models.tokenizers import DEFAULT_MODEL
 from memtrial.settings import Strict
 from memtrial.strategies.core.errors import MemtrialError
 
@@ -57,7 +61,8 @@ def recommend(summary: Summary, needs: Needs) -> Recommendation:
             None, None, "\n".join([f"No configuration meets the limits on {where}. Nearest:", *lines])
         )
     best = min(fitting, key=lambda row: (row["total_tokens"], -(row["evidence_recall"] or 0)))
-    return Recommendation(best["strategy"], best["budget"], "\n".join(_advice(best, len(fitting), needs, where)))
+    lines = [*_advice(best, len(fitting), needs, where), "", *_lines_to_paste(best, summary["models"])]
+    return Recommendation(best["strategy"], best["budget"], "\n".join(lines))
 
 
 def _misses(row: Row, needs: Needs) -> Iterator[str]:
@@ -67,6 +72,8 @@ def _misses(row: Row, needs: Needs) -> Iterator[str]:
         yield f"irrelevant context is {percent(row['irrelevant_ratio'])}"
     if needs.max_prompt_tokens and row["prompt_tokens"] > needs.max_prompt_tokens:
         yield f"prompts have {count(row['prompt_tokens'])} tokens"
+    if row["invalid_prompts"]:
+        yield f"{percent(row['invalid_prompts'])} of its prompts are invalid"
     if row["overflows"]:
         yield "it overflows the reader"
     elif needs.max_p95_ms and (row["ttft_p95_ms"] is None or row["ttft_p95_ms"] > needs.max_p95_ms):
@@ -80,3 +87,25 @@ def _advice(best: Row, fitting: int, needs: Needs, where: str) -> Iterator[str]:
     yield f"  {count(best['total_tokens'])} tokens a request, recall {percent(best['evidence_recall'])}{ttft}"
     if (interval := best["intervals"].get("evidence_recall")) and interval[0] < needs.min_recall:
         yield f"  Its recall may be as low as {percent(interval[0])}: more dialogues would settle it."
+
+
+def _lines_to_paste(best: Row, models: dict[str, Any]) -> list[str]:
+    if best["peer"]:
+        whose = (
+            "LangChain's own: docs/langchain.md says how it was set up"
+            if parse_spec(best["strategy"])[0] in PEERS
+            else "your own middleware"
+        )
+        return [f"It is {whose}."]
+    arguments = [repr(best["strategy"])]
+    arguments += [f"budget={best['budget']}"] * bool(best["budget"])
+    arguments += [f"tokenizer={models['tokenizer']!r}"] * (models["tokenizer"] != DEFAULT_MODEL)
+    arguments += [f"embedder={models['embedder']!r}"] * bool(best["embed_calls"] and models["embedder"] != MINILM_INT8)
+    arguments += ["chat_model=model"] * bool(best["llm_calls"])
+    return [
+        "import memtrial",
+        "from langchain.agents import create_agent",
+        "",
+        f"memory = memtrial.MemoryMiddleware({', '.join(arguments)})",
+        "agent = create_agent(model, tools, middleware=[memory], checkpointer=checkpointer)",
+    ]

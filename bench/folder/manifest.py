@@ -17,6 +17,7 @@ class Arm:
     series: str
     """A digest of all that its records depend on: code, parameters, models and settings."""
     summarises: bool = False
+    peer: bool = False
     error: str | None = None
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from memtrial.models.reader import Status
+from memtrial.strategies import Turn
 from memtrial.strategies.core.packing import Context
 
 
@@ -23,6 +24,11 @@ class Record:
     observe_usage: dict[str, int] = field(default_factory=dict)
     """Since the probe before."""
     recall_usage: dict[str, int] = field(default_factory=dict)
+    faults: tuple[str, ...] = ()
+    sent: list[int | Turn] | None = None
+    """A peer's prompt, which our packing did not assemble: whole turns by position, other messages in full."""
+    fixed_tokens: int | None = None
+    """For a peer, which may drop or alter the system prompt and the current exchange."""
 
 
 @dataclass(frozen=True, slots=True)

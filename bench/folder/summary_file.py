@@ -35,6 +35,7 @@ class _Row(msgspec.Struct):
     embed_calls: float | None
     evidence_recall: float | None
     irrelevant_ratio: float | None
+    invalid_prompts: float | None
     memory_p50_ms: float | None
     latency: list[_Sample]
 

@@ -53,6 +53,7 @@ _FIGURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "embed_calls": ("embedding calls", _calls),
     "evidence_recall": ("recall", percent),
     "irrelevant_ratio": ("irrelevant ratio", percent),
+    "invalid_prompts": ("invalid prompts", percent),
 }
 
 
@@ -92,12 +93,14 @@ def _deterministic(old: Row, new: Row, tolerance: Tolerance) -> Iterator[Check]:
         before, after = old[figure], new[figure]
         if figure == "evidence_recall" and before is not None and after is None:
             raise MemtrialError(f"the baseline has a recall for {old['name']}, and the run has none")
-        if before is None or after is None or (figure.endswith("_calls") and not before and not after):
+        if before is None or after is None or (figure.endswith(("_calls", "_prompts")) and not before and not after):
             continue
         if figure == "evidence_recall":
             change, allowed, unit = after - before, -tolerance.recall, " pt"
         elif figure == "irrelevant_ratio":
             change, allowed, unit = after - before, tolerance.irrelevant, " pt"
+        elif figure == "invalid_prompts":
+            change, allowed, unit = after - before, 0.0, " pt"
         else:
             change = after / before - 1 if before else math.inf if after else 0.0
             allowed, unit = tolerance.model_calls if figure.endswith("_calls") else tolerance.tokens, "%"

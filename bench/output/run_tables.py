@@ -5,6 +5,7 @@ from typing import Any
 
 from memtrial.folder.summary_file import Row, Summary, corpus_title, unsteady
 from memtrial.output.table import ABSENT, Table, count, milliseconds, percent, signed, span
+from memtrial.replay.validity import FAULTS
 
 
 def _per_hundred(value: float | None) -> str:
@@ -42,6 +43,7 @@ def strategies_table(summary: Summary) -> Table:
             _with_range(row, "irrelevant_ratio") if has_topics else percent(row["evidence_precision"])
         ),
         "Empty": lambda row: percent(row["empty_contexts"]),
+        "Invalid": lambda row: percent(row["invalid_prompts"]),
     }
     if summary["models"]["reader"]:
         columns["TTFT\np50 ms"] = _ttft
@@ -92,6 +94,9 @@ def _notes(summary: Summary) -> Iterator[str]:
             )
         if row["failed_requests"]:
             yield f"* {row['name']}: {row['failed_requests']} of {row['timed']} timed requests failed."
+        if row["invalid_prompts"]:
+            causes = ", ".join(f"{fault.replace('_', ' ')} {percent(row[fault])}" for fault in FAULTS if row[fault])
+            yield f"Invalid prompts of {row['name']}: {causes}."
         if row["llm_failures"]:
             yield f"{row['name']}: {row['llm_failures'] * row['probes']:,.0f} of its own model calls failed."
 

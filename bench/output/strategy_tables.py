@@ -4,14 +4,19 @@ import inspect
 from collections.abc import Iterator
 
 from memtrial.output.table import Table
+from memtrial.peers import PEERS
 from memtrial.strategies.core.errors import MemtrialError
 from memtrial.strategies.core.registry import load_factory, parameter_model, registered
 
 
 def strategy_tables() -> Iterator[Table]:
-    for name in sorted(registered()):
+    yield from tables_of({name: name for name in sorted(registered())} | PEERS)
+
+
+def tables_of(targets: dict[str, str]) -> Iterator[Table]:
+    for name, target in targets.items():
         try:
-            factory = load_factory(name)
+            factory = load_factory(target)
         except MemtrialError as error:
             yield Table(f"{name}: {error}", [], [])
             continue

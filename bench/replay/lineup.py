@@ -8,7 +8,7 @@ from memtrial.folder.database import digest
 from memtrial.folder.manifest import Arm
 from memtrial.models.toolkit import Toolkit
 from memtrial.replay import provenance
-from memtrial.replay.player import Player, blueprint_of, start_player
+from memtrial.replay.player import AnyPlayer, blueprint_of, build, is_peer, start_player
 from memtrial.strategies.core.errors import MemtrialError
 from memtrial.strategies.core.registry import Blueprint
 from memtrial.strategies.summary import Summary
@@ -26,9 +26,11 @@ class Lineup:
         for budget in dict.fromkeys(map(blueprint.budget_under, budgets)):
             name = spec if budget is None or len(budgets) == 1 else f"{spec} @{budget}"
             if all(arm.name != name for arm in self.arms):
-                self._check(spec, blueprint, budget)
+                peer = is_peer(self._try_building(spec, blueprint, budget))
                 series = self._series(spec, blueprint, budget)
-                added.append(Arm(name, spec, budget, _parameters(blueprint), series, blueprint.factory is Summary))
+                added.append(
+                    Arm(name, spec, budget, _parameters(blueprint), series, blueprint.factory is Summary, peer)
+                )
         self.arms += added
         return added
 
@@ -36,17 +38,17 @@ class Lineup:
     def healthy(self) -> list[Arm]:
         return [arm for arm in self.arms if arm.error is None]
 
-    def start(self, arm: Arm, case: Case) -> Player:
+    def start(self, arm: Arm, case: Case) -> AnyPlayer:
         return start_player(arm.spec, self._blueprints[arm.spec], self.toolkit.services(arm.budget), case)
 
-    def _check(self, spec: str, blueprint: Blueprint, budget: int | None) -> None:
+    def _try_building(self, spec: str, blueprint: Blueprint, budget: int | None) -> object:
         """Wrong set-up stops the run before it starts. A plugin's own crash is left for the replay to report."""
         try:
-            blueprint.build(self.toolkit.services(budget))
+            return build(blueprint, self.toolkit.services(budget))
         except MemtrialError as error:
             raise MemtrialError(f"strategy {spec!r}: {error}") from None
         except (Exception, SystemExit):
-            return
+            return None
 
     def _series(self, spec: str, blueprint: Blueprint, budget: int | None) -> str:
         code = [provenance.own_code(), provenance.plugin_code(blueprint), provenance.versions()]

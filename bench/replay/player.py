@@ -1,17 +1,23 @@
 """One strategy going through one dialogue. Only the oracle's player is given labels."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, Protocol
 
 from memtrial.corpora.dialogue import Case, Dialogue, Probe, ProbeLabels
 from memtrial.folder.records import Record
+from memtrial.peers import PEERS
+from memtrial.peers.peer import Peer
+from memtrial.replay.validity import prompt_faults
 from memtrial.replay.oracle import oracle_selections
 from memtrial.strategies import Memory, Services, Turn
 from memtrial.strategies.core.errors import MemtrialError, first_line
 from memtrial.strategies.core.history import History
 from memtrial.strategies.core.packing import Context, pack
 from memtrial.strategies.core.prompt import assemble
-from memtrial.strategies.core.registry import Blueprint, resolve
+from memtrial.strategies.core.registry import Blueprint, load_factory, load_object, resolve
+from memtrial.strategies.core.spec import parse_spec
 
 ORACLE = "oracle"
 
@@ -30,7 +36,45 @@ def blamed_on(probe: Probe) -> Iterator[None]:
 
 
 def blueprint_of(spec: str) -> Blueprint:
-    return resolve("none" if spec == ORACLE else spec)
+    name = parse_spec(spec)[0]
+    if spec == ORACLE:
+        return resolve("none")
+    if name in PEERS:
+        return resolve(spec, load_factory(PEERS[name]))
+    target = load_object(name)
+    if _is_middleware(target) and not isinstance(target, type):
+        # One instance serves every dialogue, as it serves every thread of an agent.
+        def instance() -> Any:
+            return target
+
+        instance.__module__ = name.partition(":")[0]
+        return resolve(spec, instance)
+    return resolve(spec)
+
+
+def _is_middleware(made: object) -> bool:
+    # Asking for the method, not the class, saves importing LangChain's agents for every run.
+    return hasattr(made, "wrap_model_call")
+
+
+def is_peer(made: object) -> bool:
+    return isinstance(made, Peer) or _is_middleware(made)
+
+
+def build(blueprint: Blueprint, services: Services) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # The classic memories are measured because they are old.
+        return blueprint.build(services)
+
+
+class AnyPlayer(Protocol):
+    services: Services
+
+    def observe_until(self, position: int) -> None: ...
+
+    def prompt(self, probe: Probe) -> list[Turn]: ...
+
+    def record(self, probe: Probe) -> Record: ...
 
 
 class Player:
@@ -54,7 +98,10 @@ class Player:
     def record(self, probe: Probe) -> Record:
         self.observe_until(probe.at)
         observe_usage = self.services.take_usage()
-        return Record(self.context(probe), observe_usage, self.services.take_usage())
+        context, turns = self.context(probe), self._history.turns
+        messages = [*map(turns.__getitem__, context.turns), *probe.current]
+        faults = prompt_faults(messages, context.turns, True, context.tokens, self.services.budget)
+        return Record(context, observe_usage, self.services.take_usage(), faults)
 
 
 class _OraclePlayer(Player):
@@ -67,8 +114,12 @@ class _OraclePlayer(Player):
         return pack(self._history, selections, self.services.budget)
 
 
-def start_player(spec: str, blueprint: Blueprint, services: Services, case: Case) -> Player:
-    memory = blueprint.build(services)
+def start_player(spec: str, blueprint: Blueprint, services: Services, case: Case) -> AnyPlayer:
+    memory = build(blueprint, services)
+    if is_peer(memory):
+        from memtrial.peers.player import PeerPlayer
+
+        return PeerPlayer(memory, services, case.dialogue)
     if spec == ORACLE:
         return _OraclePlayer(memory, services, case.dialogue, case.labels)
     return Player(memory, services, case.dialogue)

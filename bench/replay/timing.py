@@ -13,7 +13,7 @@ from memtrial.folder.manifest import Arm, Manifest
 from memtrial.folder.records import Timing
 from memtrial.models.reader import Reader
 from memtrial.replay.lineup import Lineup
-from memtrial.replay.player import Player, StrategyFailure, blamed_on
+from memtrial.replay.player import AnyPlayer, StrategyFailure, blamed_on
 from memtrial.strategies import Turn
 
 _OBSERVED_ON_THE_CLOCK = 2  # turns
@@ -86,7 +86,7 @@ def _time_memory(lineup: Lineup, arm: Arm, sampled: Sampled, reader: Reader | No
 
 
 def time_request(
-    lineup: Lineup, arm: Arm, player: Player, sampled: Sampled, unobserved: int, reader: Reader | None
+    lineup: Lineup, arm: Arm, player: AnyPlayer, sampled: Sampled, unobserved: int, reader: Reader | None
 ) -> Timing:
     probe, dialogue = sampled.probe, sampled.case.dialogue
     with _on_the_clock(lineup):

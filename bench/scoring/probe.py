@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from memtrial.corpora.dialogue import Case, Fact, ProbeLabels
 from memtrial.folder.records import Record, Sizes
+from memtrial.replay.validity import FAULTS
 from memtrial.strategies.core.packing import Context
 from memtrial.strategies.text.words import fold, holds
 
@@ -26,6 +27,7 @@ class Score(NamedTuple):
     irrelevant_ratio_best: float
     evidence_precision: float
     empty_contexts: float
+    invalid_prompts: float
     total_tokens: float
     llm_calls: float
     llm_failures: float
@@ -37,6 +39,10 @@ class Score(NamedTuple):
     recall_tokens: float
     cache_hits: float
     cache_misses: float
+    orphaned_tool_messages: float
+    question_missing: float
+    order_broken: float
+    budget_exceeded: float
 
 
 _USAGE = ("llm_calls", "llm_failures", "llm_input_tokens", "llm_output_tokens", "embed_calls", "embed_tokens")
@@ -51,7 +57,9 @@ def score_dialogue(case: Case, sizes: Sizes, records: Sequence[Record]) -> Itera
     for probe, fixed, record in zip(case.dialogue.probes, sizes.fixed, records, strict=True):
         labels = case.labels[probe.id]
         on_topic = set().union(*(by_topic.get(topic, ()) for topic in labels.topics)) if labels.topics else None
-        yield _score(labels, on_topic, sizes.turns, fixed, record)
+        yield _score(
+            labels, on_topic, sizes.turns, fixed if record.fixed_tokens is None else record.fixed_tokens, record
+        )
 
 
 def fact_state(fact: Fact, context: Context, packed: set[int]) -> Literal["kept", "unjudged", "lost"]:
@@ -59,7 +67,7 @@ def fact_state(fact: Fact, context: Context, packed: set[int]) -> Literal["kept"
     present = packed.intersection(fact.turns)
     if any(position not in context.excerpts for position in present):
         return "kept"
-    fragments = [*(context.excerpts[position] for position in present), *context.notes]
+    fragments = [*(context.excerpts[position] for position in present), *(note for note in context.notes if note.text)]
     if not fact.words:
         return "unjudged" if fragments else "lost"
     return "kept" if any(holds(fold(part.text), words) for part in fragments for words in fact.words) else "lost"
@@ -99,10 +107,12 @@ def _score(labels: ProbeLabels, on_topic: set[int] | None, sizes: list[int], fix
         irrelevant_best,
         precision,
         float(not context.tokens),
+        float(bool(record.faults)),
         context.tokens + fixed + observe_tokens + recall_tokens,
         **{name: observed.get(name, 0) + recalled.get(name, 0) for name in _USAGE},
         observe_tokens=observe_tokens,
         recall_tokens=recall_tokens,
         cache_hits=recalled.get("cache_hits", 0),
         cache_misses=recalled.get("cache_misses", 0),
+        **{name: float(name in record.faults) for name in FAULTS},
     )

@@ -76,6 +76,7 @@ def _row(arm: Arm, totals: Totals, timings: Sequence[Timing]) -> dict[str, Any]:
         "strategy": arm.spec,
         "name": arm.name,
         "budget": arm.budget,
+        "peer": arm.peer,
         "error": arm.error,
         "probes": int(totals["memory_tokens"].counts.sum()) if totals else 0,
         "probes_with_facts": int(totals["evidence_recall"].counts.sum()) if totals else 0,

@@ -63,9 +63,9 @@ def registered() -> dict[str, str]:
     return {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
 
 
-def resolve(spec: str) -> Blueprint:
+def resolve(spec: str, factory: Callable[..., Any] | None = None) -> Blueprint:
     name, given = parse_spec(spec)
-    factory = load_factory(name)
+    factory = factory or load_factory(name)
     model = parameter_model(factory)
     try:
         arguments = dict(model.model_validate(given))
@@ -82,19 +82,23 @@ def resolve(spec: str) -> Blueprint:
 
 
 def load_factory(name: str) -> Callable[..., Memory]:
+    factory: Callable[..., Memory] = load_object(name)
+    if not callable(factory):
+        raise MemtrialError(f"strategy {name!r} is neither a class nor a function that makes a memory")
+    return factory
+
+
+def load_object(name: str) -> Any:
     if name not in registered() and ":" not in name:
         raise MemtrialError(f"no strategy {name!r}: choose from {', '.join(sorted(registered()))}, or give module:attr")
     if name.partition(":")[0] in registered() and ":" in name:
         raise MemtrialError(f"strategy {name!r}: parameters are written name=value")
     try:
-        factory: Callable[..., Memory] = pkgutil.resolve_name(registered().get(name, name))
+        return pkgutil.resolve_name(registered().get(name, name))
     except MemtrialError:
         raise
     except Exception as error:
         raise MemtrialError(f"cannot load strategy {name!r}: {first_line(error)}") from error
-    if not callable(factory):
-        raise MemtrialError(f"strategy {name!r} is neither a class nor a function that makes a memory")
-    return factory
 
 
 @lru_cache(maxsize=256)

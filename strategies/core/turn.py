@@ -7,6 +7,8 @@ from typing import Literal
 
 Role = Literal["system", "user", "assistant", "tool"]
 
+APPLICATION_TAGS = ("priority", "intent", "entities")
+
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:

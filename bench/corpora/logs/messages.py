@@ -11,7 +11,7 @@ from memtrial.corpora.logs.limits import MESSAGE_CHARACTERS, BadRecord
 from memtrial.settings import Settings
 from memtrial.strategies import ToolCall
 from memtrial.strategies.core.content import canonical_json, read_content
-from memtrial.strategies.core.turn import Role
+from memtrial.strategies.core.turn import APPLICATION_TAGS, Role
 from memtrial.strategies.text.words import fold
 
 _ROLE_NAMES: dict[Role, str] = {
@@ -21,7 +21,6 @@ _ROLE_NAMES: dict[Role, str] = {
     "system": "system developer systemmessage 系统",
     "tool": "tool function observation function_response toolmessage functionmessage 工具 函数",
 }
-_APPLICATION_TAGS = ("priority", "intent", "entities")
 _TAG_HOLDERS = ("tags", "metadata", "additional_kwargs")
 
 Raw = dict[str, Any]
@@ -105,7 +104,7 @@ class MessageReader:
         holders = [flat, *(flat[name] for name in _TAG_HOLDERS if isinstance(flat.get(name), dict))]
         found = {plain_name(str(key)): value for holder in holders for key, value in holder.items()}
         topic = _text_of(found.pop(self._topic, None)) if self._topic else None
-        return {name: text for name in _APPLICATION_TAGS if (text := _text_of(found.get(name)))}, topic
+        return {name: text for name in APPLICATION_TAGS if (text := _text_of(found.get(name)))}, topic
 
     def _with_content(self, role: Role, content: object, call_id: object) -> Message:
         read = read_content(content)

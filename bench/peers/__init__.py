@@ -1,0 +1,12 @@
+"""LangChain's own memories, and users' middleware, measured as they are. Their output is never mended."""
+
+PEERS = {
+    "lc-trim": "memtrial.peers.current:Trim",
+    "lc-summarization": "memtrial.peers.current:summarization",
+    "lc-context-editing": "memtrial.peers.current:context_editing",
+    "langmem": "memtrial.peers.current:LangMem",
+    "lc-window": "memtrial.peers.classic:window",
+    "lc-token-buffer": "memtrial.peers.classic:token_buffer",
+    "lc-summary-buffer": "memtrial.peers.classic:summary_buffer",
+    "lc-vector": "memtrial.peers.classic:vector",
+}

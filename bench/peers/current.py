@@ -1,0 +1,85 @@
+"""LangChain's and langmem's current tools, set to the run's budget (or 1,000 tokens)."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from langchain.agents.middleware import ClearToolUsesEdit, ContextEditingMiddleware, SummarizationMiddleware
+from langchain_core.messages import BaseMessage, trim_messages
+from pydantic import Field
+
+from memtrial.peers.models import allowance, summariser, tokens_of
+from memtrial.peers.peer import Messages, Peer, optional
+from memtrial.strategies import Services
+
+Reply = Annotated[int | None, Field(gt=0, description="The most tokens of a summary (a quarter of the budget, to 256)")]
+
+
+class Trim(Peer):
+    """`trim_messages`, keeping the system prompt and the last tokens."""
+
+    def __init__(
+        self,
+        services: Services,
+        messages: Annotated[int | None, Field(gt=0, description="Keep this many messages, in place of tokens")] = None,
+        start_on: Annotated[Literal["human", "any"], Field(description="What the kept part may start on")] = "human",
+    ) -> None:
+        self._services = services
+        self._messages = messages
+        self._start_on = None if start_on == "any" else start_on
+
+    def send(self, system: Messages, history: Messages, current: Messages) -> Sequence[BaseMessage]:
+        counter: Any = len if self._messages else partial(tokens_of, self._services)
+        # Our budget leaves out the system prompt and the question, so they are added to the peer's.
+        limit = (
+            self._messages + len(system)
+            if self._messages
+            else allowance(self._services) + counter([*system, current[0]])
+        )
+        everything = [*system, *history, *current]
+        return trim_messages(
+            everything, max_tokens=limit, token_counter=counter, include_system=True, start_on=self._start_on
+        )
+
+
+def summarization(services: Services, reply: Reply = None) -> SummarizationMiddleware[Any, Any]:
+    """`SummarizationMiddleware`, triggered at the budget and keeping half of it."""
+    tokens = allowance(services)
+    return SummarizationMiddleware(
+        summariser(services, reply),
+        trigger=("tokens", tokens),
+        keep=("tokens", max(1, tokens // 2)),
+        token_counter=partial(tokens_of, services),
+    )
+
+
+def context_editing(
+    services: Services, keep: Annotated[int, Field(ge=0, description="The newest tool results to keep")] = 3
+) -> ContextEditingMiddleware:
+    """`ContextEditingMiddleware`, clearing old tool results past the budget."""
+    edit = ClearToolUsesEdit(trigger=allowance(services), keep=keep)
+    return ContextEditingMiddleware(edits=[edit], token_counter=partial(tokens_of, services))
+
+
+class LangMem(Peer):
+    """langmem's `summarize_messages`, with its running summary."""
+
+    stateful = True
+
+    def __init__(self, services: Services, reply: Reply = None) -> None:
+        self._summarize = optional("langmem.short_term").summarize_messages
+        self._services = services
+        self._model = summariser(services, reply)
+        self._running = None
+
+    def send(self, system: Messages, history: Messages, current: Messages) -> Sequence[BaseMessage]:
+        result = self._summarize(
+            [*system, *history, *current],
+            running_summary=self._running,
+            model=self._model,
+            max_tokens=allowance(self._services),
+            max_summary_tokens=self._model.reply_tokens,
+            token_counter=partial(tokens_of, self._services),
+        )
+        self._running = result.running_summary
+        return list(result.messages)

@@ -1,0 +1,63 @@
+"""A strategy's metered services, in the shapes that LangChain's tools ask for."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from langchain_core.embeddings import Embeddings
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, get_buffer_string
+from langchain_core.outputs import ChatGeneration, ChatResult
+
+from memtrial.strategies import Services
+from memtrial.strategies.agent.messages import to_turn
+from memtrial.strategies.core.services import LINE_OVERHEAD, MESSAGE_OVERHEAD
+
+DEFAULT_TOKENS = 1000
+QUOTED = "memtrial_quoted"
+"""Marks a transcript's line, which costs a peer what it costs any strategy."""
+
+
+def tokens_of(services: Services, messages: Iterable[Any]) -> int:
+    return sum(
+        services.turn_tokens(to_turn(message, ""))
+        - (MESSAGE_OVERHEAD - LINE_OVERHEAD) * (QUOTED in message.additional_kwargs)
+        for message in messages
+    )
+
+
+class MeteredChatModel(BaseChatModel):
+    services: Services
+    reply_tokens: int = 256
+
+    @property
+    def _llm_type(self) -> str:
+        return "memtrial"
+
+    def _generate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:
+        prompt = messages[0].text if len(messages) == 1 else get_buffer_string(messages)
+        return ChatResult(
+            generations=[ChatGeneration(message=AIMessage(self.services.complete(prompt, self.reply_tokens)))]
+        )
+
+    def get_num_tokens_from_messages(self, messages: list[BaseMessage], *_: Any, **__: Any) -> int:
+        return tokens_of(self.services, messages)
+
+
+def summariser(services: Services, reply: int | None) -> MeteredChatModel:
+    services.require_chat()
+    return MeteredChatModel(services=services, reply_tokens=reply or min(256, allowance(services) // 4 + 1))
+
+
+def allowance(services: Services) -> int:
+    return services.budget or DEFAULT_TOKENS
+
+
+class MeteredEmbeddings(Embeddings):
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return list(self._services.embed(texts).tolist())
+
+    def embed_query(self, text: str) -> list[float]:
+        return list(self._services.embed_query(text).tolist())

@@ -1,0 +1,32 @@
+"""What the harness asks of a peer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from memtrial.strategies.core.errors import MemtrialError
+
+if TYPE_CHECKING:
+    from langchain_core.messages import AnyMessage, BaseMessage
+
+Messages = Sequence["AnyMessage"]
+
+
+class Peer(ABC):
+    stateful = False
+    """Whether a request changes it. If so, it is asked at every user turn, as it would be in use."""
+
+    @abstractmethod
+    def send(self, system: Messages, history: Messages, current: Messages) -> Sequence["BaseMessage"]:
+        """The messages that the model would get. `history` only ever grows from one call to the next."""
+
+
+def optional(module: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise MemtrialError(
+            f"it needs {module.partition('.')[0]}: install memtrial's extra, as in pip install '.[peers]'"
+        ) from None

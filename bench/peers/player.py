@@ -1,0 +1,67 @@
+"""A peer going through one dialogue."""
+
+import warnings
+from typing import Any
+
+from langchain_core.messages import AnyMessage, SystemMessage
+
+from memtrial.corpora.dialogue import Dialogue, Probe
+from memtrial.folder.records import Record
+from memtrial.peers.attribution import Attributor
+from memtrial.peers.middleware import MiddlewarePeer
+from memtrial.peers.models import QUOTED
+from memtrial.peers.peer import Peer
+from memtrial.replay.validity import prompt_faults
+from memtrial.strategies import Services, Turn
+from memtrial.strategies.agent.messages import to_message, to_turn
+from memtrial.strategies.core.history import History
+from memtrial.strategies.core.services import MESSAGE_OVERHEAD
+
+
+class PeerPlayer:
+    def __init__(self, made: Any, services: Services, dialogue: Dialogue) -> None:
+        self.services = services
+        self._peer = made if isinstance(made, Peer) else MiddlewarePeer(made, services, dialogue.system)
+        self._dialogue = dialogue
+        self._system = [SystemMessage(dialogue.system, id="system")] if dialogue.system else []
+        self._history = History(services.count_tokens)
+        self._messages: list[AnyMessage] = []
+        self._attributor = Attributor(self._history)
+        self._asked_at = -1
+
+    def observe_until(self, position: int) -> None:
+        for turn in self._dialogue.turns[len(self._messages) : position]:
+            if turn.role == "user" and self._peer.stateful and self._asked_at != len(self._messages):
+                self._send([turn])
+            self._history.append(turn)
+            self._messages.append(_message(turn))
+
+    def prompt(self, probe: Probe) -> list[Turn]:
+        return self._send(list(probe.current))
+
+    def record(self, probe: Probe) -> Record:
+        self.observe_until(probe.at)
+        observe_usage = self.services.take_usage()
+        sent = self.prompt(probe)
+        found = self._attributor.attribute(sent, self._dialogue.system, probe.current)
+        faults = prompt_faults(sent, found.positions, found.has_question, found.memory_tokens, self.services.budget)
+        schemas = self.services.count_tokens(self._dialogue.tools) + MESSAGE_OVERHEAD if self._dialogue.tools else 0
+        return Record(
+            found.context, observe_usage, self.services.take_usage(), faults, found.sent, found.fixed_tokens + schemas
+        )
+
+    def _send(self, current: list[Turn]) -> list[Turn]:
+        self._asked_at = len(self._messages)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            sent = self._peer.send(self._system, self._messages, [_message(turn) for turn in current])
+        # Ids that a peer makes up are random, and would make two runs' records differ.
+        known = {turn.id for turn in current}
+        return [to_turn(m, str(m.id) if m.id in known or m.id in self._history.positions else "") for m in sent]
+
+
+def _message(turn: Turn) -> AnyMessage:
+    message = to_message(turn)
+    if turn.speaker:
+        message.additional_kwargs[QUOTED] = True
+    return message

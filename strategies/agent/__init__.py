@@ -1,0 +1,1 @@
+"""Any strategy inside a LangChain agent or chain."""

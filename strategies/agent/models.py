@@ -1,0 +1,48 @@
+"""LangChain's models, and memtrial's own, as a strategy's services."""
+
+from collections.abc import Sequence
+
+from langchain_core.embeddings import Embeddings
+from langchain_core.language_models import BaseChatModel
+
+from memtrial.strategies.core.services import Completion, TokenCounter, Vectors
+from memtrial.strategies.models.embedders import load_embedder, unit_length
+
+
+class LangChainEmbedder:
+    def __init__(self, embeddings: Embeddings) -> None:
+        self._embeddings = embeddings
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        return unit_length(self._embeddings.embed_documents(list(texts)))
+
+    def embed_query(self, text: str) -> Vectors:
+        return unit_length(self._embeddings.embed_query(text))
+
+
+class LazyEmbedder:
+    """Loads its model on first use, so a strategy that embeds nothing downloads nothing."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        return load_embedder(self._name).embed(texts)
+
+    def embed_query(self, text: str) -> Vectors:
+        return load_embedder(self._name).embed_query(text)
+
+
+class LangChainChat:
+    """The reply's length is the model's own setting: providers have no common name for it."""
+
+    def __init__(self, model: BaseChatModel, count_tokens: TokenCounter) -> None:
+        self._model = model
+        self._count_tokens = count_tokens
+
+    def complete(self, prompt: str, max_tokens: int) -> Completion:
+        # The tag keeps a summary out of the tokens that LangGraph streams to the user.
+        reply = self._model.invoke(prompt, config={"tags": ["nostream"]})
+        if usage := reply.usage_metadata:
+            return Completion(reply.text, usage["input_tokens"], usage["output_tokens"])
+        return Completion(reply.text, self._count_tokens(prompt), self._count_tokens(reply.text))
