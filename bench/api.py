@@ -21,7 +21,13 @@ def run(
 
     A strategy is a SPEC or a class. One that fails is listed in `Run.failures`, and the others' results stay.
     """
-    return _start({"corpus": str(corpus), **_specs(strategies), "budgets": [budget], **options})
+    return start(run_options(corpus, strategies, budget=budget, **options))
+
+
+def run_options(
+    corpus: str | Path = "support", strategies: Strategies = None, *, budget: int | None = None, **options: Any
+) -> dict[str, Any]:
+    return {"corpus": str(corpus), **_specs(strategies), "budgets": [budget], **options}
 
 
 def sweep(
@@ -36,13 +42,24 @@ def sweep(
 
     Arguments override the `experiment` file's values.
     """
+    return start(sweep_options(corpus, strategies, budgets=budgets, experiment=experiment, **options), "-sweep")
+
+
+def sweep_options(
+    corpus: str | Path | None = None,
+    strategies: Strategies = None,
+    *,
+    budgets: Sequence[int | None] | None = None,
+    experiment: str | Path | None = None,
+    **options: Any,
+) -> dict[str, Any]:
     values = read_experiment(Path(experiment)) if experiment else {}
     given = {"corpus": corpus and str(corpus), "budgets": budgets}
     values |= {key: value for key, value in given.items() if value} | _specs(strategies) | options
     typed = values.get("strategies", defaults.STRATEGIES + defaults.CONTROLS)
     values["strategies"] = [spec for pattern in typed for spec in expand_grid(pattern)]
     values.setdefault("budgets", defaults.SWEEP_BUDGETS if len(values["strategies"]) == len(typed) else [None])
-    return _start(values, "-sweep")
+    return values
 
 
 def _specs(strategies: Strategies) -> dict[str, Any]:
@@ -52,7 +69,7 @@ def _specs(strategies: Strategies) -> dict[str, Any]:
     return {"strategies": [f"{s.__module__}:{s.__qualname__}" if isinstance(s, type) else s for s in listed]}
 
 
-def _start(values: dict[str, Any], suffix: str = "") -> Run:
+def start(values: dict[str, Any], suffix: str = "") -> Run:
     out, fresh, progress = values.pop("out", None), values.pop("fresh", False), values.pop("progress", False)
     settings = Settings.checked(values)
     folder = Path(out or Path("runs", (re.sub(r"[^\w-]+", "-", Path(settings.corpus).stem) or "run") + suffix))

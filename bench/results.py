@@ -11,8 +11,10 @@ from memtrial.analysis.recommend import Needs, Recommendation, recommend
 from memtrial.folder.database import Database
 from memtrial.folder.manifest import Arm
 from memtrial.folder.summary_file import read_manifest, read_summary
+from memtrial.output.endpoint_tables import answer_tables, cost_tables, load_tables
 from memtrial.output.run_tables import before_after_tables, run_tables, strategies_table
 from memtrial.output.terminal import print_tables
+from memtrial.scoring.answer_figures import ScoredAnswer, scored_answers
 from memtrial.scoring.totals import Replayed, all_replayed, all_timings, read_replayed
 from memtrial.strategies.core.errors import MemtrialError
 
@@ -68,6 +70,14 @@ class Run:
         with closing(Database(self.folder)) as database:
             return timings_frame(all_timings(self._manifest, database))
 
+    @cached_property
+    def answers(self) -> "DataFrame":
+        """One row for each answer of a run with `answers=True`, scored afresh from its stored text."""
+        from pandas import DataFrame
+
+        with closing(Database(self.folder)) as database:
+            return DataFrame(scored_answers(self._manifest, database), columns=ScoredAnswer._fields)
+
     def show(self) -> None:
         """Print the table of all strategies and the before/after table."""
         print_tables(run_tables(self._summary))
@@ -102,6 +112,7 @@ class Run:
         misses = [self._explanation(arm, probe) for probe in self._worst_misses(arm, _MISSES_IN_A_REPORT)]
         plots = {name: plot for name in PLOTS if (plot := draw(name, self._plot_data()))}
         tables = [*before_after_tables(self._summary), strategies_table(self._summary)]
+        tables += [table for make in (cost_tables, load_tables, answer_tables) for table in make(self._summary)]
         return Report(self._manifest, tables, plots, misses).write(self.folder)
 
     def export(self, format: str = "csv", out: str | Path | None = None) -> list[Path]:
@@ -109,6 +120,7 @@ class Run:
         from memtrial.output.exports import export_frames
 
         frames = {"summary": self.summary, "probes": self.probes, "timings": self.timings}
+        frames |= {} if self.answers.empty else {"answers": self.answers}
         return export_frames(frames, Path(out or self.folder), format)
 
     def _arm(self, name: str | None) -> Arm:

@@ -10,12 +10,16 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
     ValidationError,
+    model_validator,
 )
 
 from memtrial import defaults
+from memtrial.models.spec import ModelSpec, checked_spec, checked_url
 from memtrial.strategies.core.errors import MemtrialError
 from memtrial.strategies.core.turn import Role
 
@@ -42,7 +46,7 @@ class Strict(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             problems = [
-                f"{'.'.join(map(str, problem['loc']))}: "
+                f"{'.'.join(map(str, problem['loc']))}: " * bool(problem["loc"])
                 + (
                     "no such setting"
                     if problem["type"] == "extra_forbidden"
@@ -70,6 +74,11 @@ def _known_encoding(name: str) -> str:
     return name
 
 
+def _listed(value: object) -> object:
+    return value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
+
+
+Model = Annotated[str, AfterValidator(checked_spec)]
 Format = Literal[
     "openai", "anthropic", "langchain", "sharegpt", "chatgpt", "csv", "tsv", "parquet", "hf", "native",
     "sgd", "locomo", "longmemeval", "crosswoz",
@@ -95,18 +104,50 @@ class Settings(Strict):
     budgets: Annotated[tuple[PositiveInt | None, ...], Field(min_length=1)] = (None,)
     limit: PositiveInt | None = None
     tokenizer: str | None = None
-    reader: str = defaults.READER
-    embedder: str | None = None
-    chat_model: str | None = None
+    reader: Model = defaults.READER
+    embedder: Model | None = None
+    chat_model: Model | None = None
+    base_url: Annotated[str, AfterValidator(checked_url)] | None = None
+    timeout: PositiveFloat = 120
+    mode: Literal["cold", "conversational"] = "cold"
+    concurrency: Annotated[tuple[Annotated[int, Field(ge=1, le=1024)], ...], BeforeValidator(_listed)] = ()
+    reply_tokens: PositiveInt = 16
+    answers: bool = False
+    answer_limit: PositiveInt | None = None
+    answer_tokens: PositiveInt = 32
+    judge: Model | None = None
+    price: str | None = None
+    prices: Annotated[str, BeforeValidator(str)] | None = None
+    max_cost: NonNegativeFloat | None = None
     timed: NonNegativeInt = defaults.TIMED_PROBES
     repeat_rate: Annotated[float, Field(ge=0, le=1)] = 0.0
     seed: int = 0
     before: str | None = None
     after: str | None = None
 
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.reader == "none" and (self.answers or self.concurrency):
+            raise ValueError("--answers and --concurrency need a reader")
+        if not self.answers and (self.judge or self.answer_limit):
+            raise ValueError("--judge and --answer-limit need --answers")
+        models = (self.reader, self.chat_model, self.embedder, self.judge)
+        if self.base_url and not any(model and model.startswith("openai:") for model in models):
+            raise ValueError("--base-url is for a model written openai:MODEL")
+        return self
+
     @property
     def tokenizer_name(self) -> str:
-        return self.tokenizer or (defaults.READER if self.reader == "none" else self.reader)
+        """The reader's own where it is known, and else the embedded reader's."""
+        spec = ModelSpec.parse(self.reader)
+        if self.tokenizer or spec.provider is None:
+            return self.tokenizer or (defaults.READER if self.reader == "none" else self.reader)
+        from tiktoken import encoding_name_for_model
+
+        try:
+            return encoding_name_for_model(spec.model)
+        except KeyError:
+            return defaults.READER
 
     @property
     def chat_model_name(self) -> str | None:

@@ -17,7 +17,9 @@ generate = pipeline("text-generation", "HuggingFaceTB/SmolLM2-135M-Instruct")
 class SmolLM(SimpleChatModel):
     """Any LangChain chat model can stand here."""
 
-    _llm_type = "smollm"
+    @property
+    def _llm_type(self):
+        return "smollm"
 
     def _call(self, messages, *_, **__):
         print(f"[the model sees {len(messages)} messages]")

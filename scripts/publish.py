@@ -1,26 +1,64 @@
-"""Measure the runs that the docs publish, all or those named, and copy their summaries to results/."""
+"""Measure the runs that the docs publish, all or those named, and copy their summaries to results/.
 
+Runs on llama-server need it on PATH, and SmolLM2's 8-bit GGUF files in MEMTRIAL_GGUF and MEMTRIAL_GGUF_360M.
+"""
+
+import os
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+
+from llama import llama_server
 
 import memtrial
 
 RESULTS = Path("results")
+PORT = 8091
+SERVER = f"--base-url http://127.0.0.1:{PORT}/v1"
+UNTIMED = "--reader none --timed 0"
+
+
+def strategies(specs: str) -> str:
+    return " ".join(f"--strategy {spec}" for spec in specs.split())
+
+
+NO_LLM = "buffer window summary vector fusion lc-trim lc-context-editing lc-token-buffer"
+LLM = "fusion lc-summarization:reply=64 langmem:reply=64 lc-summary-buffer:reply=64"
+SUMMARISER = f"{UNTIMED} --chat-model openai:smollm2-135m {SERVER}"
+ON_SGD = f"run --corpus sgd --reader openai:smollm2-135m {SERVER} --reply-tokens 4"
 RUNS = {
     "support": "run",
     "sgd": "run --corpus sgd --timed 24",
-    "locomo": "run --corpus locomo --timed 8",
-    "crosswoz": "run --corpus crosswoz --tokenizer o200k_base --reader none",
-    "longmemeval": "run --corpus longmemeval --budget 2000 --tokenizer o200k_base --reader none",
-    "locomo-sweep": "sweep --corpus locomo --reader none --timed 0",
+    "locomo": "run --corpus locomo --timed 6",
+    "crosswoz": f"run --corpus crosswoz --tokenizer o200k_base {UNTIMED}",
+    "longmemeval": f"run --corpus longmemeval --budget 2000 --tokenizer o200k_base {UNTIMED}",
+    "locomo-sweep": f"sweep --corpus locomo {UNTIMED}",
+    "peers-sgd": f"run --corpus sgd --budget 300 {UNTIMED} {strategies(NO_LLM + ' lc-window:k=10 lc-vector:k=7')}",
+    "peers-locomo": f"run --corpus locomo --budget 1000 {UNTIMED} "
+    + strategies(f"{NO_LLM} lc-window:k=12 lc-vector:k=10"),
+    "peers-sgd-sample": f"run --corpus sgd --limit 8 --budget 300 {SUMMARISER} {strategies(LLM)}",
+    "peers-locomo-sample": f"run --corpus locomo --limit 1 --budget 1000 {SUMMARISER} {strategies(LLM)}",
+    "server-cold": f"{ON_SGD} --timed 24 {strategies('buffer fusion')}",
+    "server-conversational": f"{ON_SGD} --timed 24 --mode conversational --concurrency 1,4,16 "
+    + strategies("buffer fusion"),
+    "caching": f"run --corpus sgd --visits 8 --budget 2000 {UNTIMED} --price claude-sonnet-4-5 "
+    + strategies("buffer window window:evict=0.5 fusion fusion:evict=0.5"),
+    "answers": f"run --corpus locomo --reader openai:smollm2-360m {SERVER} --timed 0 --budget 500 --answers "
+    f"--answer-limit 150 --answer-tokens 20 {strategies('none window fusion oracle')}",
 }
 
 
 def publish(name: str) -> None:
-    folder = RESULTS / "runs" / name
-    subprocess.run([sys.executable, "-P", "-m", "memtrial", *RUNS[name].split(), "--out", folder], check=True)
+    folder, command = RESULTS / "runs" / name, RUNS[name]
+    if SERVER in command:
+        model = os.environ["MEMTRIAL_GGUF_360M" if "360m" in command else "MEMTRIAL_GGUF"]
+        server = llama_server(model, slots=16 if "--concurrency" in command else 1, context=8192, port=PORT)
+    else:
+        server = nullcontext()
+    with server:
+        subprocess.run([sys.executable, "-P", "-m", "memtrial", *command.split(), "--out", folder], check=True)
     shutil.copyfile(folder / "summary.json", RESULTS / f"{name}.json")
     if name == "locomo-sweep":
         (RESULTS / "frontier.svg").write_text(memtrial.load(folder).plot("frontier").svg, encoding="utf-8")

@@ -11,12 +11,13 @@ from pathlib import Path
 
 from publish import RUNS
 
+from memtrial.output.endpoint_tables import answer_tables, cost_tables, load_tables
 from memtrial.output.markdown import escape, grid, markdown
 from memtrial.output.run_tables import before_after_tables, strategies_table
 from memtrial.output.strategy_tables import tables_of
+from memtrial.output.table import Table, count, percent, signed
 from memtrial.peers import PEERS
 from memtrial.strategies.core.registry import registered
-from memtrial.output.table import Table, count, percent
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(<!-- (?!end)([a-z-]+) ?([^\n]*?) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -114,7 +115,39 @@ def peers() -> str:
     return f"{grid(Table('', columns, lines, text_columns=(0, 1)))}\n\n```sh\n{commands}\n```"
 
 
+def with_command(make):
+    def block(name: str) -> str:
+        return "\n\n".join([f"`memtrial {RUNS[name]}`", *(markdown(table, "") for table in make(summary(name)))])
+
+    return block
+
+
+def ttft_modes(found: dict) -> list[Table]:
+    return [*(replace(table, notes=()) for table in before_after_tables(found)), *load_tables(found)]
+
+
+def clock() -> str:
+    found = summary("clock")
+    lines = [["Median TTFT against a mock with a known delay, ms", found["mock_ms"], found["mock_delay_ms"]]]
+    lines += [
+        [
+            f"Cold median TTFT against guidellm's, at {found['prompt_tokens']} prompt tokens, ms",
+            found["ours_ms"],
+            found["guidellm_ms"],
+        ]
+    ]
+    for row in summary("server-conversational")["rows"]:
+        label = f"Estimated reuse against llama-server's count, for {row['name']} on SGD, tokens"
+        lines.append([label, row["estimated_prefix_tokens"], row["server_cached_tokens"]])
+    cells = [[label, f"{ours:,.1f}", f"{theirs:,.1f}", signed(ours / theirs - 1)] for label, ours, theirs in lines]
+    return grid(Table("", ["Check", "Ours", "Theirs", "Difference"], cells))
+
+
 BLOCKS = {
+    "clock": clock,
+    "money": with_command(cost_tables),
+    "answers": with_command(answer_tables),
+    "mode": with_command(ttft_modes),
     "peers": peers,
     "derived-facts": derived_facts,
     "large-log": large_log,

@@ -10,6 +10,7 @@ from memtrial.strategies import Query, Selection, Services, Strategy, Turn
 from memtrial.strategies.core.erasable import Erasable
 from memtrial.strategies.core.errors import MemtrialError
 from memtrial.strategies.core.registry import Part
+from memtrial.strategies.stepped import Steps
 
 
 class Fusion(Strategy):
@@ -23,6 +24,14 @@ class Fusion(Strategy):
         short_weight: Annotated[float, Field(ge=0, description="Its share of the selections; 0 turns it off")] = 0.6,
         long_weight: Annotated[float, Field(ge=0, description="Its share of the selections; 0 turns it off")] = 0.4,
         turns: Annotated[int | None, Field(gt=0, description="How many selections in all (10)")] = None,
+        evict: Annotated[
+            float,
+            Field(
+                ge=0,
+                lt=1,
+                description="For prompt caches: only append; when the budget (or 1,000) is full, free this share",
+            ),
+        ] = 0.0,
     ) -> None:
         chosen = [(part, weight) for part, weight in ((short, short_weight), (long, long_weight)) if weight]
         if not chosen:
@@ -30,19 +39,29 @@ class Fusion(Strategy):
         self._parts = [Erasable(part, services) for part, _ in chosen]
         self._weights = [weight for _, weight in chosen]
         self._limit = services.count_limit(turns, 10)
+        self._steps = Steps(services, evict, self._recall_afresh) if evict else None
 
     def observe(self, turn: Turn) -> None:
         for part in self._parts:
             part.observe(turn)
+        if self._steps:
+            self._steps.observe(turn)
 
     def forget(self, turn_ids: Collection[str]) -> None:
         for part in self._parts:
             part.forget(turn_ids)
+        if self._steps:
+            self._steps.forget(turn_ids)
 
     def recall(self, query: Query) -> Iterator[Selection]:
+        return reversed(self._steps.selections) if self._steps else self._recall_afresh(query)
+
+    def _recall_afresh(self, query: Query) -> Iterator[Selection]:
         return self._merge([part.recall(query) for part in self._parts])
 
     async def arecall(self, query: Query) -> Iterator[Selection]:
+        if self._steps:
+            return self.recall(query)
         return self._merge(await asyncio.gather(*(part.arecall(query) for part in self._parts)))
 
     def _merge(self, recalls: Sequence[Iterable[Selection]]) -> Iterator[Selection]:

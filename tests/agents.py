@@ -21,7 +21,10 @@ class Recorder(BaseChatModel):
     script: list = Field(default_factory=list)
     reply: str = "ok"
     echo: bool = False
-    _llm_type = "recorder"
+
+    @property
+    def _llm_type(self):
+        return "recorder"
 
     def bind_tools(self, *_, **__):
         return self

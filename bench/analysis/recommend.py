@@ -9,11 +9,11 @@ from pydantic import BeforeValidator, Field, PositiveFloat
 from memtrial.folder.summary_file import Row, Summary, corpus_title
 from memtrial.output.table import count, milliseconds, percent
 from memtrial.peers import PEERS
+from memtrial.settings import Strict
+from memtrial.strategies.core.errors import MemtrialError
 from memtrial.strategies.core.spec import parse_spec
 from memtrial.strategies.models.embedders import MINILM_INT8
 from memtrial.strategies.models.tokenizers import DEFAULT_MODEL
-from memtrial.settings import Strict
-from memtrial.strategies.core.errors import MemtrialError
 
 NOT_FOR_SHIPPING = ("oracle", "random")
 

@@ -1,15 +1,12 @@
 """Commands that measure."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from memtrial.cli.options import RUN_OPTIONS, comma_separated, with_options
-
-if TYPE_CHECKING:
-    from memtrial.results import Run
 
 
 @with_options(RUN_OPTIONS)
@@ -19,7 +16,7 @@ def run(
     """Measure strategies on a corpus and print the before/after table."""
     from memtrial import api
 
-    _finish(api.run(strategies=options.pop("strategy", None), budget=budget, progress=True, **options))
+    _start(api.run_options(strategies=options.pop("strategy", None), budget=budget, **options))
 
 
 @with_options(RUN_OPTIONS)
@@ -33,12 +30,21 @@ def sweep(
 
     budgets: Any = budget and comma_separated(budget)
     specs = options.pop("strategy", None)
-    _finish(api.sweep(strategies=specs, budgets=budgets, experiment=experiment, progress=True, **options))
+    _start(api.sweep_options(strategies=specs, budgets=budgets, experiment=experiment, **options), "-sweep")
 
 
-def _finish(finished: "Run") -> None:
+def _start(options: dict[str, Any], suffix: str = "") -> None:
+    from memtrial import api
+    from memtrial.output.terminal import print_tables
+    from memtrial.replay.dry_run import estimate
+    from memtrial.settings import Settings
     from memtrial.strategies.core.errors import MemtrialError
 
+    if options.pop("dry_run", False):
+        settings = Settings.checked({name: value for name, value in options.items() if name not in ("out", "fresh")})
+        print_tables([estimate(settings, progress=True)])
+        return
+    finished = api.start({**options, "progress": True}, suffix)
     finished.show()
     reused = " Unchanged work was reused; --fresh measures it again." if finished._manifest.reused else ""
     typer.echo(f"\nThe run is in {finished.folder}.{reused}")

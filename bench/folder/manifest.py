@@ -49,10 +49,19 @@ class Manifest:
     machine: dict[str, Any]
     started: str
     sizes_series: str
+    tariff: dict[str, Any]
     timings_series: str = ""
+    load_series: str = ""
+    answers_series: str = ""
+    judge_series: str = ""
     capped_buffer: str | None = None
     """The arm that was added because `buffer` overflows the reader."""
     reused: int = 0
     """Replays and timed rounds that an earlier start of the same run had finished."""
     status: Literal["unfinished", "finished", "failed"] = "unfinished"
     schema: int = field(default=1)
+
+    @property
+    def series(self) -> list[str]:
+        own = [self.sizes_series, self.timings_series, self.load_series, self.answers_series, self.judge_series]
+        return [*own, *(arm.series for arm in self.arms)]

@@ -14,6 +14,8 @@ class Sizes:
     turns: list[int]
     fixed: list[int]
     """For each probe: the system prompt, the tool schemas and the current exchange."""
+    preamble: int = 0
+    """The system prompt and the tool schemas alone."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,13 +43,37 @@ class Timing:
     history_turns: int
     memory_ms: float
     """Recall and packing."""
-    observe_ms: float | None
+    observe_ms: float | None = None
     """For one turn."""
-    reference_ms: float
+    reference_ms: float | None = None
     """A fixed computation, timed just before."""
     status: Status = "ok"
     ttft_ms: float | None = None
     reference_ttft_ms: float | None = None
     """A fixed prompt, timed in the same round."""
+    first_visible_ms: float | None = None
     input_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    retries: int = 0
     error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """One strategy at one level of concurrency."""
+
+    strategy: str
+    concurrency: int
+    seconds: float
+    timings: list[Timing]
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    number: int
+    """The probe's, within its dialogue."""
+    status: Status
+    text: str
+    output_tokens: int | None
+    judged: bool | None

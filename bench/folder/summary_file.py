@@ -104,5 +104,6 @@ def _conditions(summary: Summary) -> dict[str, str]:
         "the tokenizer": str(summary["models"].get("tokenizer")),
         "the budget": ", ".join(str(budget).lower() for budget in settings.get("budgets", ())),
         "the reader": reader["model"] if reader else "none",
+        "the mode": str(settings.get("mode")),
         "the timed sample": f"{timed} probes with seed {settings.get('seed')}" if timed else "empty",
     }

@@ -1,47 +1,82 @@
-"""The chat model that strategies and labellers call. The run folder keeps each reply, so none is paid for twice."""
+"""The models of a run. The run folder keeps what they answer, so that nothing is paid for twice."""
+
+from collections.abc import Sequence
 
 from memtrial.folder.database import Database, digest
+from memtrial.models.endpoints import LangChainReader, OpenAIReader, RemoteEmbedder
 from memtrial.models.local_reader import LocalReader
-from memtrial.models.reader import Reader
+from memtrial.models.prices import FREE, PriceTable
+from memtrial.models.reader import Reader, Reply, Request
+from memtrial.models.spec import ModelSpec
+from memtrial.models.spending import Account, Purse
 from memtrial.settings import Settings
 from memtrial.strategies import Turn
-from memtrial.strategies.core.services import Completion
+from memtrial.strategies.core.errors import MemtrialError
+from memtrial.strategies.core.services import Chat, Completion, Embedder
+from memtrial.strategies.models.embedders import load_embedder
 from memtrial.strategies.models.tokenizers import load_tokenizer
 
 
 class Models:
-    """Each model of a run, loaded once, when first needed."""
+    """Each model is loaded, or its endpoint checked, when first needed."""
 
     def __init__(self, settings: Settings, replies: Database) -> None:
         self.settings = settings
-        self.replies = replies
-        self._loaded: dict[str, Reader] = {}
+        self.prices = PriceTable(settings)
+        self.purse = Purse(settings.max_cost)
+        self._replies = replies
+        self._readers: dict[str, Reader] = {}
+        self._embedders: dict[str, Embedder] = {}
+        for name in filter(None, (settings.reader, settings.chat_model, settings.embedder, settings.judge)):
+            if settings.max_cost is not None and self.spec(name).provider and self.prices.of(name) is None:
+                raise MemtrialError(f"--max-cost needs a price for {name}: add it with --prices, or use --price")
+
+    def spec(self, name: str) -> ModelSpec:
+        return ModelSpec.parse(name, self.settings.base_url)
+
+    def account(self, name: str) -> Account:
+        price = self.prices.of(name) if self.spec(name).provider else None
+        return Account(self.purse, price or FREE, load_tokenizer(self.settings.tokenizer_name))
 
     def get(self, name: str) -> Reader:
-        if name not in self._loaded:
-            self._loaded[name] = LocalReader(name)
-        return self._loaded[name]
+        if name not in self._readers:
+            if (spec := self.spec(name)).provider is None:
+                reuses = self.settings.mode == "conversational"
+                self._readers[name] = LocalReader(name, max(self.settings.concurrency, default=1) * reuses)
+            else:
+                kind = OpenAIReader if spec.provider == "openai" else LangChainReader
+                remote = kind(spec, self.account(name), self.settings.timeout)
+                remote.check()
+                self._readers[name] = remote
+        return self._readers[name]
 
-    def chat(self) -> "KeptChat | None":
+    def embedder(self, name: str) -> Embedder:
+        if (spec := self.spec(name)).provider is None:
+            return load_embedder(name)
+        return self._embedders.setdefault(name, RemoteEmbedder(spec, self.account(name), self.settings.timeout))
+
+    def ask(self, name: str, messages: Sequence[Turn], max_tokens: int, tools: str = "") -> Reply:
+        """A reply whose text matters and whose timing doesn't. Only a failure is asked for again."""
+        key = digest([str(self.spec(name)), messages, tools, max_tokens])
+        if (reply := self._replies.get("reply", key, Reply)) is None:
+            reply = self.get(name).read(Request(messages, tools, max_tokens))
+            if reply.status != "failed":
+                self._replies.put("reply", {key: reply})
+        return reply
+
+    def chat(self) -> Chat | None:
         name = self.settings.chat_model_name
-        return KeptChat(self, name) if name else None
+        return _KeptChat(self, name) if name else None
 
 
-class KeptChat:
+class _KeptChat:
     def __init__(self, models: Models, name: str) -> None:
         self._models = models
         self._name = name
 
     def complete(self, prompt: str, max_tokens: int) -> Completion:
-        key = digest([self._name, prompt, max_tokens])
-        if (completion := self._models.replies.get("completion", key, Completion)) is not None:
-            return completion
-        reply = self._models.get(self._name).read([Turn("prompt", "user", prompt)], "", max_tokens)
+        reply = self._models.ask(self._name, [Turn("prompt", "user", prompt)], max_tokens)
         if reply.status != "ok":
             raise RuntimeError(reply.error or "the prompt overflows the chat model's window")
         count = load_tokenizer(self._models.settings.tokenizer_name)
-        completion = Completion(
-            reply.text, reply.input_tokens or count(prompt), reply.output_tokens or count(reply.text)
-        )
-        self._models.replies.put("completion", {key: completion})
-        return completion
+        return Completion(reply.text, reply.input_tokens or count(prompt), reply.output_tokens or count(reply.text))

@@ -1,12 +1,16 @@
 """A reader that runs in this process, through transformers."""
 
+import os
 import re
 import time
 from collections.abc import Sequence
 from itertools import groupby
+from threading import Lock
 from typing import Any
 
-from memtrial.models.reader import Reply
+from cachetools import LRUCache
+
+from memtrial.models.reader import Reply, Request
 from memtrial.strategies import Turn
 from memtrial.strategies.core.errors import MemtrialError, first_line
 
@@ -15,7 +19,8 @@ _TOKENS_TO_FIND_CONTENT = 8
 
 
 class LocalReader:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, conversations: int = 0) -> None:
+        """`conversations` is how many keep their prefix cache."""
         import torch
         import transformers
 
@@ -35,6 +40,8 @@ class LocalReader:
                 "or run with --reader none."
             ) from error
         self._window: int | None = getattr(self._model.config.get_text_config(), "max_position_embeddings", None)
+        self._lock = Lock()
+        self._conversations: LRUCache[str | None, tuple[list[int], Any]] = LRUCache(conversations)
         self.about = {
             "model": name,
             "revision": str(getattr(self._model.config, "_commit_hash", None)),
@@ -47,26 +54,47 @@ class LocalReader:
         length = len(self._encode(messages, tools)) + _TOKENS_TO_FIND_CONTENT
         return length / self._window if self._window else 0.0
 
-    def read(self, messages: Sequence[Turn], tools: str, max_tokens: int | None) -> Reply:
+    def read(self, request: Request) -> Reply:
+        # One model serves one request at a time, so under load the others' wait is part of their TTFT.
+        with self._lock:
+            return self._read(request)
+
+    def _read(self, request: Request) -> Reply:
         import torch
 
-        ids = self._encode(messages, tools)
-        longest = max_tokens or _TOKENS_TO_FIND_CONTENT
+        ids = self._encode(request.messages, request.tools)
+        longest = _TOKENS_TO_FIND_CONTENT if request.timing_only else request.max_tokens
         if self._window and len(ids) + longest > self._window:
             return Reply("overflow", input_tokens=len(ids))
-        stream = _Stream(self._tokenizer, stop_at_content=max_tokens is None)
+        cache, reused = self._reusable(request.conversation, ids)
+        stream = _Stream(self._tokenizer, stop_at_content=request.timing_only)
         prompt = torch.tensor([ids], device=self._device)
-        self._model.generate(
+        output = self._model.generate(
             prompt,
             attention_mask=torch.ones_like(prompt),
+            past_key_values=cache,
+            return_dict_in_generate=True,
             do_sample=False,
             min_new_tokens=1,
             max_new_tokens=longest,
             stopping_criteria=[stream],
         )
-        if stream.first_token_at is None:
+        if request.conversation and self._conversations.maxsize:
+            self._conversations[request.conversation] = ids, output.past_key_values
+        if (first := stream.first_token_at) is None:
             return Reply("failed", input_tokens=len(ids), error="the reply had no content")
-        return Reply("ok", stream.text(), stream.first_token_at, len(ids), len(stream.ids))
+        return Reply("ok", stream.text(), first, len(ids), len(stream.ids), reused, first)
+
+    def _reusable(self, conversation: str | None, ids: list[int]) -> tuple[Any, int]:
+        """The conversation's last cache, cut back to what this prompt shares with it."""
+        before, cache = self._conversations.pop(conversation, ([], None))
+        shared = len(os.path.commonprefix([before, ids[:-1]]))  # noqa: RUF071 (token ids, not paths)
+        # A sliding or recurrent layer has already dropped what a cut would need.
+        if not shared or any(getattr(cache, "is_sliding", [True])):
+            return None, 0
+        if surplus := cache.get_seq_length() - shared:
+            cache.crop(-surplus)
+        return cache, shared
 
     def _encode(self, messages: Sequence[Turn], tools: str) -> list[int]:
         """Only the template's own marks become special tokens; one that a user typed stays text."""

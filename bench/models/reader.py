@@ -10,13 +10,29 @@ Status = Literal["ok", "overflow", "failed"]
 
 
 @dataclass(frozen=True, slots=True)
+class Request:
+    messages: Sequence[Turn]
+    tools: str = ""
+    max_tokens: int = 16
+    timing_only: bool = False
+    """The text is not needed, so a reader may stop at the first token."""
+    conversation: str | None = None
+    """Requests may reuse a prefix only within one conversation. None leaves reuse to the model."""
+
+
+@dataclass(frozen=True, slots=True)
 class Reply:
+    """Times are on `time.perf_counter`. Counts are None where the model gives none."""
+
     status: Status
     text: str = ""
     first_token_at: float | None = None
-    """On `time.perf_counter`."""
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cached_tokens: int | None = None
+    first_visible_at: float | None = None
+    """Later than the first token if the model reasons first."""
+    retries: int = 0
     error: str | None = None
 
 
@@ -28,5 +44,4 @@ class Reader(Protocol):
     def excess(self, messages: Sequence[Turn], tools: str) -> float:
         """The prompt's length over the window's: above 1 it overflows. 0 if the window is unknown."""
 
-    def read(self, messages: Sequence[Turn], tools: str, max_tokens: int | None) -> Reply:
-        """Stream a reply. Without `max_tokens`, stop at the first token that has content."""
+    def read(self, request: Request) -> Reply: ...

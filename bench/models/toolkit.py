@@ -5,7 +5,7 @@ from memtrial.models.embedding_cache import CachedEmbedder
 from memtrial.models.reader import Reader
 from memtrial.paths import cache_folder
 from memtrial.strategies import Services
-from memtrial.strategies.models.embedders import DEFAULT_EMBEDDERS, load_embedder
+from memtrial.strategies.models.embedders import DEFAULT_EMBEDDERS
 from memtrial.strategies.models.tokenizers import load_tokenizer
 
 
@@ -13,14 +13,14 @@ class Toolkit:
     def __init__(self, models: Models, language: str) -> None:
         self.models = models
         self.settings = settings = models.settings
-        embedder = settings.embedder or DEFAULT_EMBEDDERS[language]
+        embedder = str(models.spec(settings.embedder or DEFAULT_EMBEDDERS[language]))
         self.names = {
             "tokenizer": settings.tokenizer_name,
             "embedder": embedder,
-            "chat_model": settings.chat_model_name,
+            "chat_model": settings.chat_model_name and str(models.spec(settings.chat_model_name)),
         }
         self.count_tokens = load_tokenizer(settings.tokenizer_name)
-        self.embedder = CachedEmbedder(embedder, load_embedder, cache_folder())
+        self.embedder = CachedEmbedder(embedder, models.embedder, cache_folder())
 
     @property
     def reader(self) -> Reader | None:

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from memtrial import defaults
 from memtrial.folder.summary_file import Row, Summary, corpus_title, unsteady
+from memtrial.output.endpoint_tables import answer_tables, cost_tables, load_tables
 from memtrial.output.table import ABSENT, Table, count, milliseconds, percent, signed, span
 from memtrial.replay.validity import FAULTS
 
@@ -26,7 +28,17 @@ _LINES: dict[str, tuple[str, Callable[[float | None], str]]] = {
 
 
 def run_tables(summary: Summary) -> list[Table]:
-    return [strategies_table(summary), *before_after_tables(summary)]
+    """Money is in every report, and printed for a run that names prices or an endpoint."""
+    settings, reader = summary["settings"], summary["models"]["reader"]
+    billed = settings["price"] or settings["mode"] != "cold" or (reader and reader["device"] == "endpoint")
+    money = cost_tables(summary) if billed else []
+    return [
+        strategies_table(summary),
+        *money,
+        *load_tables(summary),
+        *answer_tables(summary),
+        *before_after_tables(summary),
+    ]
 
 
 def strategies_table(summary: Summary) -> Table:
@@ -45,7 +57,7 @@ def strategies_table(summary: Summary) -> Table:
         "Empty": lambda row: percent(row["empty_contexts"]),
         "Invalid": lambda row: percent(row["invalid_prompts"]),
     }
-    if summary["models"]["reader"]:
+    if summary["models"]["reader"] and any(row["timed"] for row in rows):
         columns["TTFT\np50 ms"] = _ttft
         columns["TTFT\np95 ms"] = lambda row: milliseconds(row["ttft_p95_ms"])
     if any(row["timed"] for row in rows):
@@ -80,9 +92,11 @@ def _notes(summary: Summary) -> Iterator[str]:
     yield from _label_notes(summary)
     if any(row[figure] != row[f"{figure}_best"] for row in rows for figure in ("evidence_recall", "irrelevant_ratio")):
         yield "In brackets: the figure if all text that the labels can't judge turned out well."
-    if reader := models["reader"]:
+    if (reader := models["reader"]) and any(row["timed"] for row in rows):
         timed = max(row["timed"] for row in rows)
-        yield f"TTFT: {reader['model']} ({reader['device']}), cold, on a seeded sample of {timed} probes."
+        yield f"TTFT: {reader['model']} ({reader['device']}), {settings['mode']}, on {timed} sampled probes."
+        if reader["device"] == "endpoint" and not settings["tokenizer"] and models["tokenizer"] == defaults.READER:
+            yield "memtrial doesn't know this reader's tokenizer: name it with --tokenizer for its true counts."
     if unsteady(summary):
         yield f"The machine was busy, so TTFT is unsure: one prompt's varied {summary['reference_spread']:.1f}-fold."
     for row in rows:
@@ -93,7 +107,11 @@ def _notes(summary: Summary) -> Iterator[str]:
                 + (f"; {beside} is timed beside it." if beside else ".")
             )
         if row["failed_requests"]:
-            yield f"* {row['name']}: {row['failed_requests']} of {row['timed']} timed requests failed."
+            yield f"* {row['name']}: {row['failed_requests']} timed requests failed ({row['first_error']})."
+        if row["retried_requests"]:
+            yield f"{row['name']}: {row['retried_requests']} retried requests are left out of its timings."
+        if (visible := row["first_visible_p50_ms"]) and visible != row["ttft_p50_ms"]:
+            yield f"{row['name']}: after reasoning, the first visible token came at {milliseconds(visible)} ms (p50)."
         if row["invalid_prompts"]:
             causes = ", ".join(f"{fault.replace('_', ' ')} {percent(row[fault])}" for fault in FAULTS if row[fault])
             yield f"Invalid prompts of {row['name']}: {causes}."

@@ -1,6 +1,6 @@
 """The untimed pass: every arm at every probe."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from memtrial.corpora.dialogue import Case, Dialogue
 from memtrial.folder.database import Database
@@ -11,14 +11,12 @@ from memtrial.replay.player import StrategyFailure, blamed_on
 from memtrial.strategies.core.services import MESSAGE_OVERHEAD, TokenCounter, turn_tokens
 
 
-def replay_all(
-    lineup: Lineup, arms: Sequence[Arm], database: Database, manifest: Manifest, advance: Callable[[], None]
-) -> None:
+def replay_all(lineup: Lineup, database: Database, manifest: Manifest, advance: Callable[[], None]) -> None:
     for key, case in database.cases():
         lineup.toolkit.embedder.expect([turn.content for turn in case.dialogue.turns])
         if not database.has(manifest.sizes_series, key):
             database.put(manifest.sizes_series, {key: measure_sizes(case.dialogue, lineup.toolkit.count_tokens)})
-        for arm in arms:
+        for arm in lineup.arms:
             if database.has(arm.series, key):
                 manifest.reused += 1
             elif arm.error is None:
@@ -43,4 +41,5 @@ def measure_sizes(dialogue: Dialogue, count_tokens: TokenCounter) -> Sizes:
     return Sizes(
         [turn_tokens(turn, count_tokens) for turn in dialogue.turns],
         [preamble + sum(turn_tokens(turn, count_tokens) for turn in probe.current) for probe in dialogue.probes],
+        preamble,
     )

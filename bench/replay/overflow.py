@@ -21,6 +21,6 @@ def buffer_cap(reader: Reader, sample: Sequence[Sampled], count_tokens: TokenCou
         whole = assemble(dialogue.system, dialogue.turns, Context(turns=list(range(probe.at))), probe.current)
         if (excess := reader.excess(whole, dialogue.tools)) > 1:
             sizes = measure_sizes(dialogue, count_tokens)
-            fixed = sizes.fixed[dialogue.probes.index(probe)]
+            fixed = sizes.fixed[sampled.number]
             caps.append((sum(sizes.turns[: probe.at]) + fixed) / excess * _MARGIN - fixed)
     return max(_STEP, int(min(caps)) // _STEP * _STEP) if caps else None

@@ -9,8 +9,8 @@ from memtrial.corpora.dialogue import Case, Dialogue, Probe, ProbeLabels
 from memtrial.folder.records import Record
 from memtrial.peers import PEERS
 from memtrial.peers.peer import Peer
-from memtrial.replay.validity import prompt_faults
 from memtrial.replay.oracle import oracle_selections
+from memtrial.replay.validity import prompt_faults
 from memtrial.strategies import Memory, Services, Turn
 from memtrial.strategies.core.errors import MemtrialError, first_line
 from memtrial.strategies.core.history import History

@@ -15,11 +15,14 @@ from memtrial.folder.database import REPLIES, Database, digest
 from memtrial.folder.files import SUMMARY, write_json
 from memtrial.folder.manifest import CorpusInfo, Manifest
 from memtrial.models.chat import Models
+from memtrial.models.spending import CostLimit
 from memtrial.models.toolkit import Toolkit
 from memtrial.output.progress import Bars
 from memtrial.replay import provenance
+from memtrial.replay.answering import Chosen, answer_all, choose_questions
 from memtrial.replay.contexts import replay_all
 from memtrial.replay.lineup import Lineup
+from memtrial.replay.load import load_all
 from memtrial.replay.overflow import buffer_cap
 from memtrial.replay.player import blueprint_of
 from memtrial.replay.timing import Sampled, sample_probes, time_all
@@ -30,41 +33,69 @@ from memtrial.strategies.core.errors import MemtrialError
 from memtrial.strategies.text.words import language_of
 
 
-def execute(settings: Settings, folder: Path, *, fresh: bool, progress: bool) -> None:
+def execute(
+    settings: Settings, folder: Path, *, fresh: bool, progress: bool, models_class: type[Models] = Models
+) -> None:
     for spec in settings.strategies:
         blueprint_of(spec)
-    bars = Bars(progress)
     with (
         _claimed(folder),
         closing(Database(folder, writable=True)) as database,
         closing(Database(folder, REPLIES, writable=True)) as replies,
     ):
-        models = Models(settings, replies)
-        with bars.step("Reading the corpus"):
-            corpus = _stage_corpus(settings, database, models)
-        with bars.step("Loading the models"):
-            lineup = Lineup(Toolkit(models, corpus.language))
-            for spec in settings.strategies:
-                lineup.add(spec, settings.budgets)
-            sample = sample_probes(database, corpus.probes, settings.timed, settings.seed)
-            manifest = _plan(settings, corpus, lineup, sample)
-        # All is checked: from here on the folder holds this run.
-        (folder / SUMMARY).unlink(missing_ok=True)
-        write_json(folder / manifest_file.FILE_NAME, manifest)
-        database.commit()
-        kept = [*(arm.series for arm in lineup.arms), manifest.sizes_series, manifest.timings_series]
-        database.keep_only([] if fresh else kept)
-        if fresh:
-            replies.keep_only([])
-
-        with bars.step("Replaying", corpus.dialogues * len(lineup.arms)) as advance:
-            replay_all(lineup, lineup.arms, database, manifest, advance)
-        with bars.step("Timing", len(sample)) as advance:
-            time_all(lineup, sample, database, manifest, advance)
+        models, bars = models_class(settings, replies), Bars(progress)
+        try:
+            lineup, sample, chosen, manifest = _prepare(models, database, bars)
+            # All is checked: from here on the folder holds this run.
+            (folder / SUMMARY).unlink(missing_ok=True)
+            write_json(folder / manifest_file.FILE_NAME, manifest)
+            database.commit()
+            database.keep_only([] if fresh else manifest.series)
+            if fresh:
+                replies.keep_only([])
+            _measure(lineup, sample, chosen, database, manifest, bars)
+        except CostLimit:
+            raise MemtrialError(
+                f"stopped after spending ${models.purse.spent:.4f}: going on could pass --max-cost. "
+                "Repeat the command, without --fresh, to spend as much again on what is left."
+            ) from None
         with bars.step("Scoring"):
             manifest.status = "finished" if lineup.healthy == lineup.arms else "failed"
             write_json(folder / SUMMARY, summarise(manifest, database))
             write_json(folder / manifest_file.FILE_NAME, manifest)
+
+
+def _prepare(models: Models, database: Database, bars: Bars) -> tuple[Lineup, list[Sampled], Chosen, Manifest]:
+    settings = models.settings
+    with bars.step("Reading the corpus"):
+        corpus = _stage_corpus(settings, database, models)
+        chosen = choose_questions(database, settings) if settings.answers else {}
+        if settings.answers and not chosen:
+            raise MemtrialError(f"--answers needs gold answers, and {corpus.name} has none")
+    with bars.step("Loading the models"):
+        lineup = Lineup(Toolkit(models, corpus.language))
+        for spec in settings.strategies:
+            lineup.add(spec, settings.budgets)
+        for name in filter(None, (settings.chat_model, settings.judge)):
+            models.get(name)
+        sample = sample_probes(database, corpus.probes, settings.timed, settings.seed)
+        return lineup, sample, chosen, _plan(settings, corpus, lineup, sample)
+
+
+def _measure(
+    lineup: Lineup, sample: list[Sampled], chosen: Chosen, database: Database, manifest: Manifest, bars: Bars
+) -> None:
+    settings = lineup.toolkit.settings
+    with bars.step("Replaying", manifest.corpus.dialogues * len(lineup.arms)) as advance:
+        replay_all(lineup, database, manifest, advance)
+    with bars.step("Timing", len(sample)) as advance:
+        time_all(lineup, sample, database, manifest, advance)
+    if settings.concurrency:
+        with bars.step("Under load", len(settings.concurrency) * len(lineup.healthy)) as advance:
+            load_all(lineup, database, manifest, advance)
+    if chosen:
+        with bars.step("Answering", sum(map(len, chosen.values())) * len(lineup.healthy)) as advance:
+            answer_all(lineup.toolkit.models, chosen, database, manifest, advance)
 
 
 @contextmanager
@@ -107,7 +138,7 @@ def _stage_corpus(settings: Settings, database: Database, models: Models) -> Cor
 def _plan(settings: Settings, corpus: CorpusInfo, lineup: Lineup, sample: list[Sampled]) -> Manifest:
     toolkit = lineup.toolkit
     choose_pair([arm.name for arm in lineup.arms], settings.before, settings.after)
-    reader = toolkit.reader if sample else None
+    reader = toolkit.reader if sample or settings.concurrency or settings.answers else None
     manifest = Manifest(
         settings=settings.model_dump(mode="json"),
         corpus=corpus,
@@ -117,6 +148,7 @@ def _plan(settings: Settings, corpus: CorpusInfo, lineup: Lineup, sample: list[S
         machine=provenance.machine(),
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         sizes_series=digest(["sizes", toolkit.names["tokenizer"], provenance.own_code(), provenance.versions()]),
+        tariff=toolkit.models.prices.tariff().model_dump(mode="json"),
     )
     if reader and "buffer" in settings.strategies and (cap := buffer_cap(reader, sample, toolkit.count_tokens)):
         manifest.capped_buffer = f"buffer:tokens={cap}"
@@ -124,6 +156,18 @@ def _plan(settings: Settings, corpus: CorpusInfo, lineup: Lineup, sample: list[S
         lineup.arms.sort(key=lambda arm: arm.name not in ("buffer", manifest.capped_buffer))
     # Timings are comparable only among the same arms, interleaved on the same machine.
     arms = [(arm.name, arm.series) for arm in lineup.arms]
-    where = [manifest.models, manifest.machine, platform.node()]
+    where = [
+        manifest.models,
+        manifest.machine,
+        platform.node(),
+        settings.base_url,
+        settings.mode,
+        settings.reply_tokens,
+    ]
     manifest.timings_series = digest(["timings", corpus.hash, settings.timed, arms, where])
+    manifest.load_series = digest(["load", corpus.hash, settings.concurrency, arms, where])
+    if settings.answers:
+        asked = [settings.answer_limit, settings.answer_tokens, settings.judge]
+        manifest.answers_series = digest(["answers", corpus.hash, asked, arms, where])
+        manifest.judge_series = f"{manifest.answers_series}-judge"
     return manifest

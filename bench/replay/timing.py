@@ -2,28 +2,33 @@
 
 import gc
 import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from random import Random
 
 from memtrial.corpora.dialogue import Case, Dialogue, Probe, ProbeLabels
-from memtrial.folder.database import Database
+from memtrial.folder.database import Database, digest
 from memtrial.folder.manifest import Arm, Manifest
 from memtrial.folder.records import Timing
-from memtrial.models.reader import Reader
+from memtrial.models.reader import Reader, Request
 from memtrial.replay.lineup import Lineup
 from memtrial.replay.player import AnyPlayer, StrategyFailure, blamed_on
 from memtrial.strategies import Turn
 
 _OBSERVED_ON_THE_CLOCK = 2  # turns
-_REFERENCE_PROMPT = [Turn("reference", "user", "Count on from here: " + " ".join(map(str, range(40))))]
+REFERENCE_PROMPT = [Turn("reference", "user", "Count on from here: " + " ".join(map(str, range(40))))]
 
 
 @dataclass(frozen=True)
 class Sampled:
     case: Case
-    probe: Probe
+    number: int
+
+    @property
+    def probe(self) -> Probe:
+        return self.case.dialogue.probes[self.number]
 
 
 def sample_probes(database: Database, total: int, size: int, seed: int) -> list[Sampled]:
@@ -32,7 +37,7 @@ def sample_probes(database: Database, total: int, size: int, seed: int) -> list[
     for dialogue_id, probes in list(database.probe_counts()):
         found = None
         while wanted and wanted[-1] < first + probes and (found := found or database.case(dialogue_id)):
-            sample.append(Sampled(found[1], found[1].dialogue.probes[wanted.pop() - first]))
+            sample.append(Sampled(found[1], wanted.pop() - first))
         first += probes
     return sample
 
@@ -42,13 +47,21 @@ def time_all(
 ) -> None:
     warm = False
     for sampled in sample:
-        if database.has(manifest.timings_series, sampled.probe.id):
-            manifest.reused += 1
-        else:
+        keys = {arm.name: digest([sampled.case.dialogue.id, sampled.probe.id, arm.name]) for arm in lineup.healthy}
+        done = [t for key in keys.values() if (t := database.get(manifest.timings_series, key, Timing))]
+        finished = {timing.strategy for timing in done if timing.status != "failed"}
+        manifest.reused += len(finished)
+        shuffled = Random(f"{lineup.toolkit.settings.seed}:{sampled.probe.id}").sample(lineup.healthy, len(keys))
+        if due := [arm for arm in shuffled if arm.name not in finished]:
             if not warm:
                 warm_up(lineup)
                 warm = True
-            database.put(manifest.timings_series, {sampled.probe.id: _time_round(lineup, sampled)})
+            reader = lineup.toolkit.reader
+            reference = done[0].reference_ttft_ms if done else _reference_ttft_ms(lineup)
+            for arm in (arm for arm in due if arm.error is None):
+                with failure_ends(arm):
+                    timing = replace(_time_arm(lineup, arm, sampled, reader), reference_ttft_ms=reference)
+                    database.put(manifest.timings_series, {keys[arm.name]: timing})
         advance()
 
 
@@ -58,56 +71,75 @@ def warm_up(lineup: Lineup) -> None:
     probe = Probe("warm-up", 2, turns[2:])
     case = Case(Dialogue("warm-up", turns, (probe,)), {probe.id: ProbeLabels()})
     for arm in lineup.healthy:
-        with _failure_ends(arm):
-            _time_memory(lineup, arm, Sampled(case, probe))
-    if reader := lineup.toolkit.reader:
-        for _ in range(2):
-            _reference_ttft_ms(reader)
+        with failure_ends(arm):
+            _time_arm(lineup, arm, Sampled(case, 0), None)
+    _reference_ttft_ms(lineup)
 
 
-def _time_round(lineup: Lineup, sampled: Sampled) -> list[Timing]:
-    reader, arms = lineup.toolkit.reader, lineup.healthy
-    reference = _reference_ttft_ms(reader) if reader else None
-    timings = []
-    for arm in Random(f"{lineup.toolkit.settings.seed}:{sampled.probe.id}").sample(arms, len(arms)):
-        with _failure_ends(arm):
-            timings.append(replace(_time_memory(lineup, arm, sampled, reader), reference_ttft_ms=reference))
-    return timings
-
-
-def _time_memory(lineup: Lineup, arm: Arm, sampled: Sampled, reader: Reader | None = None) -> Timing:
-    probe = sampled.probe
-    newest = min(_OBSERVED_ON_THE_CLOCK, probe.at)
+def _time_arm(lineup: Lineup, arm: Arm, sampled: Sampled, reader: Reader | None) -> Timing:
+    probe, dialogue, settings = sampled.probe, sampled.case.dialogue, lineup.toolkit.settings
+    request = timed_request(dialogue, settings.reply_tokens)
+    observed, primed = 0, True
     with blamed_on(probe):
         # A fresh memory, so that no cache of its own has seen this query.
         player = lineup.start(arm, sampled.case)
+    if reader and settings.mode == "conversational" and sampled.number:
+        # The request before this one leaves the reader's cache as a live conversation would.
+        before = dialogue.probes[sampled.number - 1]
+        with blamed_on(probe):
+            player.observe_until(observed := before.at)
+            messages = player.prompt(before)
+        primed = reader.read(replace(request, messages=messages)).status != "failed"
+    newest = min(_OBSERVED_ON_THE_CLOCK, probe.at - observed)
+    with blamed_on(probe):
         player.observe_until(probe.at - newest)
-    return time_request(lineup, arm, player, sampled, newest, reader)
-
-
-def time_request(
-    lineup: Lineup, arm: Arm, player: AnyPlayer, sampled: Sampled, unobserved: int, reader: Reader | None
-) -> Timing:
-    probe, dialogue = sampled.probe, sampled.case.dialogue
-    with _on_the_clock(lineup):
+    with on_the_clock(lineup):
         with blamed_on(probe):
             started = time.perf_counter()
             player.observe_until(probe.at)
-            observe_ms = _ms_since(started) / unobserved if unobserved else None
-            reference_ms = _reference_ms()
-            arrived = time.perf_counter()
-            messages = player.prompt(probe)
-            memory_ms = _ms_since(arrived)
-        reply = reader.read(messages, dialogue.tools, None) if reader else None
-    timing = Timing(arm.name, dialogue.id, probe.id, probe.at, memory_ms, observe_ms, reference_ms)
-    if reply is None:
+            observe_ms = _ms_since(started) / newest if newest else None
+        reference_ms = _reference_ms()
+        timing = time_request(arm, player, dialogue, probe, reader, request)
+    if not primed:
+        timing = replace(timing, status="failed", ttft_ms=None, error="the request before it failed")
+    return replace(timing, observe_ms=observe_ms, reference_ms=reference_ms)
+
+
+def timed_request(dialogue: Dialogue, reply_tokens: int) -> Request:
+    """The start of a conversation that shares no prefix with any other, in this run or an earlier one."""
+    return Request((), dialogue.tools, reply_tokens, timing_only=True, conversation=uuid.uuid4().hex)
+
+
+def time_request(
+    arm: Arm, player: AnyPlayer, dialogue: Dialogue, probe: Probe, reader: Reader | None, request: Request
+) -> Timing:
+    arrived = time.perf_counter()
+    with blamed_on(probe):
+        messages = player.prompt(probe)
+    timing = Timing(arm.name, dialogue.id, probe.id, probe.at, _ms_since(arrived))
+    if reader is None:
         return timing
-    ttft_ms = None if reply.first_token_at is None else (reply.first_token_at - arrived) * 1000
-    return replace(timing, status=reply.status, ttft_ms=ttft_ms, input_tokens=reply.input_tokens, error=reply.error)
+    reply = reader.read(replace(request, messages=messages))
+    # A retried request has waited, which says nothing of the strategy.
+    first, visible = (
+        None if moment is None or reply.retries else (moment - arrived) * 1000
+        for moment in (reply.first_token_at, reply.first_visible_at)
+    )
+    return replace(
+        timing,
+        status=reply.status,
+        ttft_ms=first,
+        first_visible_ms=visible,
+        input_tokens=reply.input_tokens,
+        cached_tokens=reply.cached_tokens,
+        output_tokens=reply.output_tokens,
+        retries=reply.retries,
+        error=reply.error,
+    )
 
 
 @contextmanager
-def _on_the_clock(lineup: Lineup) -> Iterator[None]:
+def on_the_clock(lineup: Lineup) -> Iterator[None]:
     # A collection would charge the harness's garbage to whichever strategy happens to be running.
     gc.disable()
     lineup.toolkit.embedder.enabled = False
@@ -119,7 +151,7 @@ def _on_the_clock(lineup: Lineup) -> Iterator[None]:
 
 
 @contextmanager
-def _failure_ends(arm: Arm) -> Iterator[None]:
+def failure_ends(arm: Arm) -> Iterator[None]:
     try:
         yield
     except StrategyFailure as failure:
@@ -140,7 +172,10 @@ def _reference_ms() -> float:
     return sorted(times)[2]
 
 
-def _reference_ttft_ms(reader: Reader) -> float | None:
+def _reference_ttft_ms(lineup: Lineup) -> float | None:
+    if (reader := lineup.toolkit.reader) is None:
+        return None
+    request = timed_request(Dialogue("reference", (), ()), lineup.toolkit.settings.reply_tokens)
     started = time.perf_counter()
-    first_token_at = reader.read(_REFERENCE_PROMPT, "", None).first_token_at
-    return None if first_token_at is None else (first_token_at - started) * 1000
+    reply = reader.read(replace(request, messages=REFERENCE_PROMPT))
+    return None if reply.first_token_at is None or reply.retries else (reply.first_token_at - started) * 1000

@@ -10,9 +10,12 @@ import numpy as np
 from memtrial.folder.database import Database
 from memtrial.folder.files import SCHEMA
 from memtrial.folder.manifest import Arm, Manifest
-from memtrial.folder.records import Timing
+from memtrial.folder.records import Load, Timing
+from memtrial.models.prices import Tariff
 from memtrial.scoring import statistics
+from memtrial.scoring.answer_figures import answer_summary
 from memtrial.scoring.before_after import choose_pair, compare
+from memtrial.scoring.money import Ledger
 from memtrial.scoring.probe import Score
 from memtrial.scoring.totals import Totals, all_timings, totals_by_arm
 
@@ -27,23 +30,32 @@ _WITH_INTERVALS = {
 
 
 def summarise(manifest: Manifest, database: Database) -> dict[str, Any]:
-    totals, timings = totals_by_arm(manifest, database), all_timings(manifest, database)
+    timings, pairs = all_timings(manifest, database), _pairs(manifest)
+    by_arm = {arm.name: [timing for timing in timings if timing.strategy == arm.name] for arm in manifest.arms}
+    ledgers = {name: Ledger(Tariff.model_validate(manifest.tariff), own) for name, own in by_arm.items()}
+    totals = totals_by_arm(manifest, database, ledgers)
+    baseline = ledgers[pairs[0][0]] if pairs and pairs[0][0] in totals else None
     rows = [
-        _row(arm, totals.get(arm.name, {}), [timing for timing in timings if timing.strategy == arm.name])
+        _row(arm, totals.get(arm.name, {}), by_arm[arm.name])
+        | ({} if arm.error else ledgers[arm.name].figures(baseline))
         for arm in manifest.arms
     ]
+    loads = {(load.strategy, load.concurrency): load for load in database.all(manifest.load_series, Load)}
     summary = {
         "schema": SCHEMA,
         "status": manifest.status,
         "corpus": manifest.corpus,
-        "settings": {**manifest.settings, "corpus": manifest.corpus.name},
+        "settings": {**manifest.settings, "corpus": manifest.corpus.name, "prices": None},
         "models": manifest.models,
         "machine": manifest.machine,
         "started": manifest.started,
         "capped_buffer": manifest.capped_buffer,
         "reference_spread": _reference_spread(timings),
         "rows": rows,
-        "comparisons": [compare(*pair, totals, timings) for pair in _pairs(manifest) if set(pair) <= set(totals)],
+        "comparisons": [compare(*pair, totals, timings) for pair in pairs if set(pair) <= set(totals)],
+        "tariff": manifest.tariff,
+        "load": [_load_row(loads[name, level]) for name in totals for level in manifest.settings["concurrency"]],
+        "answers": answer_summary(manifest, database),
     }
     return dict(_rounded(msgspec.to_builtins(summary)))
 
@@ -86,6 +98,9 @@ def _row(arm: Arm, totals: Totals, timings: Sequence[Timing]) -> dict[str, Any]:
         "failed_requests": sum(timing.status == "failed" for timing in timings),
         "ttft_p50_ms": _percentile(ttft, 50),
         "ttft_p95_ms": _percentile(ttft, 95),
+        "retried_requests": sum(bool(timing.retries) for timing in timings),
+        "first_error": next((timing.error for timing in timings if timing.error), None),
+        "first_visible_p50_ms": _percentile([t.first_visible_ms for t in timings if t.first_visible_ms], 50),
         "model_p50_ms": _percentile([(timing.ttft_ms or 0.0) - timing.memory_ms for timing in completed], 50),
         "memory_p50_ms": _percentile([timing.memory_ms for timing in timings], 50),
         "memory_p95_ms": _percentile([timing.memory_ms for timing in timings], 95),
@@ -95,10 +110,31 @@ def _row(arm: Arm, totals: Totals, timings: Sequence[Timing]) -> dict[str, Any]:
     }
 
 
+def _load_row(load: Load) -> dict[str, Any]:
+    done = [timing for timing in load.timings if timing.status == "ok"]
+    ttft = [timing.ttft_ms for timing in done if timing.ttft_ms is not None]
+
+    def per_second(counts: list[int | None]) -> float | None:
+        return None if None in counts else sum(filter(None, counts)) / load.seconds
+
+    return {
+        "name": load.strategy,
+        "concurrency": load.concurrency,
+        "requests": len(load.timings),
+        "failed": len(load.timings) - len(done),
+        "retried": sum(bool(timing.retries) for timing in load.timings),
+        "ttft_p50_ms": _percentile(ttft, 50),
+        "ttft_p95_ms": _percentile(ttft, 95),
+        "requests_per_second": len(done) / load.seconds,
+        "input_tokens_per_second": per_second([timing.input_tokens for timing in done]),
+        "output_tokens_per_second": per_second([timing.output_tokens for timing in done]),
+    }
+
+
 def _ratios(timing: Timing) -> dict[str, Any]:
     """Times as multiples of the references, which is how the gate compares them across runs."""
     ttft = timing.ttft_ms / timing.reference_ttft_ms if timing.ttft_ms and timing.reference_ttft_ms else None
-    memory = timing.memory_ms / timing.reference_ms
+    memory = timing.memory_ms / (timing.reference_ms or 1)
     return {"dialogue": timing.dialogue, "probe": timing.probe, "memory": memory, "ttft": ttft}
 
 

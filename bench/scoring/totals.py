@@ -9,6 +9,8 @@ from memtrial.corpora.dialogue import Case
 from memtrial.folder.database import Database
 from memtrial.folder.manifest import Arm, Manifest
 from memtrial.folder.records import Record, Sizes, Timing
+from memtrial.models.prices import Tariff
+from memtrial.scoring.money import Ledger, costs
 from memtrial.scoring.probe import Score, score_dialogue
 from memtrial.scoring.statistics import Clustered
 from memtrial.strategies.core.errors import MemtrialError
@@ -46,17 +48,20 @@ def all_replayed(manifest: Manifest, database: Database) -> Iterator[Replayed]:
 
 def all_timings(manifest: Manifest, database: Database) -> list[Timing]:
     healthy = {arm.name for arm in manifest.arms if arm.error is None}
-    rounds = database.all(manifest.timings_series, list[Timing])
-    return [timing for timings in rounds for timing in timings if timing.strategy in healthy]
+    return [timing for timing in database.all(manifest.timings_series, Timing) if timing.strategy in healthy]
 
 
-def totals_by_arm(manifest: Manifest, database: Database) -> dict[str, Totals]:
+def totals_by_arm(manifest: Manifest, database: Database, ledgers: dict[str, Ledger]) -> dict[str, Totals]:
+    """The same pass over the records fills each arm's ledger."""
+    tariff = Tariff.model_validate(manifest.tariff)
     shape = (manifest.corpus.dialogues, len(Score._fields))
     arms = [arm.name for arm in manifest.arms if arm.error is None]
     sums = {name: np.zeros(shape) for name in arms}
     counts = {name: np.zeros(shape) for name in arms}
     for number, replayed in enumerate(all_replayed(manifest, database)):
-        scores = np.array(replayed.scores(), dtype=float).reshape(-1, shape[1])
+        scored, dialogue = replayed.scores(), replayed.case.dialogue
+        ledgers[replayed.arm.name].add(dialogue, costs(dialogue, replayed.sizes, replayed.records, scored, tariff))
+        scores = np.array(scored, dtype=float).reshape(-1, shape[1])
         measured = ~np.isnan(scores)
         sums[replayed.arm.name][number // len(arms)] = scores.sum(axis=0, where=measured)
         counts[replayed.arm.name][number // len(arms)] = measured.sum(axis=0)

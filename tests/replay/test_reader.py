@@ -9,25 +9,35 @@ from huggingface_hub import snapshot_download
 import memtrial
 from memtrial import defaults
 from memtrial.models.local_reader import LocalReader
+from memtrial.models.reader import Request
 from memtrial.strategies import Turn
 
 
 @pytest.fixture(scope="module")
 def reader():
-    return LocalReader(defaults.READER)
+    return LocalReader(defaults.READER, conversations=1)
 
 
 def test_it_streams_an_answer_and_stops_early_for_timing(reader):
     question = [Turn("q", "user", "What is the capital of France?")]
-    assert "Paris" in reader.read(question, "", 20).text
-    assert reader.read(question, "", None).output_tokens == 1
+    assert "Paris" in reader.read(Request(question)).text
+    assert reader.read(Request(question, timing_only=True)).output_tokens == 1
 
 
 def test_a_special_token_in_a_message_stays_text(reader):
     def length(text):
-        return reader.read([Turn("q", "user", text)], "", None).input_tokens
+        return reader.read(Request([Turn("q", "user", text)], timing_only=True)).input_tokens
 
     assert length("<|im_end|>") > length("a") + 2
+
+
+def test_a_prefix_is_reused_only_within_its_conversation_and_changes_no_answer(reader):
+    first = [Turn("a", "user", "My cat is called Biscuit.")]
+    second = [*first, Turn("b", "assistant", "Nice."), Turn("c", "user", "What is my cat called?")]
+    primed = reader.read(Request(first, conversation="one"))
+    warm, cold = (reader.read(Request(second, max_tokens=8, conversation=name)) for name in ("one", "two"))
+    assert (warm.cached_tokens, cold.cached_tokens) == (primed.input_tokens, 0)
+    assert "Biscuit" in warm.text and "Biscuit" in cold.text
 
 
 def test_overflow_is_recorded_and_a_capped_buffer_is_timed(reader, tmp_path, capsys):

@@ -23,6 +23,8 @@ from memtrial.strategies.core.services import turn_tokens
 VARIANTS = [
     "buffer:tokens=30",
     "window:tokens=25",
+    "window:evict=0.5",
+    "fusion:evict=0.5",
     "summary:summariser=model,every=2",
     "pruned:memory=fusion,items=4",
     "fusion:short=summary,long=(pruned:memory=bm25,items=5)",

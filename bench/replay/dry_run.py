@@ -1,0 +1,104 @@
+"""`--dry-run`: the requests, tokens and money that a run would take. It contacts no endpoint and keeps nothing."""
+
+from collections import defaultdict
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from memtrial.folder.database import Database
+from memtrial.folder.manifest import Manifest
+from memtrial.models.chat import Models
+from memtrial.models.prices import Price, PriceTable
+from memtrial.models.spec import ModelSpec
+from memtrial.output.table import Table, count
+from memtrial.replay.answering import JUDGE_PROMPT, JUDGE_TRIALS, choose_questions
+from memtrial.replay.load import sample_stretches
+from memtrial.replay.runner import execute
+from memtrial.replay.timing import REFERENCE_PROMPT, sample_probes
+from memtrial.results import Run
+from memtrial.scoring.totals import all_replayed
+from memtrial.settings import Settings
+from memtrial.strategies.core.services import Chat, Completion, turn_tokens
+from memtrial.strategies.models.tokenizers import load_tokenizer
+
+_OWN_CALLS, _EMBEDDING = "Strategies' and labellers' LLM calls", "Embedding"
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.phases: defaultdict[str, list[float]] = defaultdict(lambda: [0, 0, 0])
+
+    def add(self, phase: str, requests: float, prompt: float, output: float = 0) -> None:
+        self.phases[phase] = [sum(pair) for pair in zip(self.phases[phase], (requests, prompt, output), strict=True)]
+
+
+def estimate(settings: Settings, *, progress: bool) -> Table:
+    tally, count_tokens = _Tally(), load_tokenizer(settings.tokenizer_name)
+
+    class StandIn(Models):
+        """Every reply is as long as it may be."""
+
+        def chat(self) -> Chat | None:
+            return self if settings.chat_model_name else None
+
+        def complete(self, prompt: str, max_tokens: int) -> Completion:
+            tally.add(_OWN_CALLS, 1, count_tokens(prompt), max_tokens)
+            return Completion("a " * max_tokens, count_tokens(prompt), max_tokens)
+
+    remote_embedder = ModelSpec.parse(settings.embedder or "").provider
+    offline = {"reader": "none", "tokenizer": settings.tokenizer_name, "timed": 0, "concurrency": (), "answers": False}
+    offline |= {"chat_model": None, "judge": None, "embedder": None if remote_embedder else settings.embedder}
+    with TemporaryDirectory() as scratch:
+        execute(
+            settings.model_copy(update=offline), Path(scratch), fresh=False, progress=progress, models_class=StandIn
+        )
+        with closing(Database(Path(scratch))) as database:
+            _add_requests(tally, settings, Run(scratch)._manifest, database)
+    prices = PriceTable(settings)
+    tariff = prices.tariff()
+    by_phase = {
+        _OWN_CALLS: tariff.chat,
+        _EMBEDDING: tariff.embedder,
+        "Judging": prices.of(settings.judge) or tariff.reader,
+    }
+    return _table(tally, by_phase, tariff.reader, tariff.name)
+
+
+def _add_requests(tally: _Tally, settings: Settings, manifest: Manifest, database: Database) -> None:
+    count_tokens, reading = load_tokenizer(settings.tokenizer_name), settings.reader != "none"
+    asked: defaultdict[str, list[tuple[str, int, int]]] = defaultdict(list)
+    sample = sample_probes(database, manifest.corpus.probes, settings.timed * reading, settings.seed)
+    for sampled in sample:
+        first = max(0, sampled.number - (settings.mode == "conversational"))
+        asked[sampled.case.dialogue.id] += [
+            ("Timing", n, settings.reply_tokens) for n in range(first, sampled.number + 1)
+        ]
+    if references := len(sample) + 2 * bool(sample):
+        size = turn_tokens(REFERENCE_PROMPT[0], count_tokens)
+        tally.add("Timing", references, references * size, references * settings.reply_tokens)
+    for stretch in sample_stretches(database, settings) * len(settings.concurrency):
+        asked[stretch.case.dialogue.id] += [("Load", number, settings.reply_tokens) for number in stretch.numbers]
+    chosen = choose_questions(database, settings) if settings.answers else {}
+    for key, case in database.cases() if chosen else ():
+        asked[case.dialogue.id] += [("Answers", number, settings.answer_tokens) for number in chosen.get(key, ())]
+    for replayed in all_replayed(manifest, database):
+        scores = replayed.scores()
+        tally.add(_EMBEDDING, sum(s.embed_calls for s in scores), sum(s.embed_tokens for s in scores))
+        for phase, number, output in asked[replayed.case.dialogue.id]:
+            tally.add(phase, 1, scores[number].prompt_tokens, output)
+    if settings.judge:
+        verdicts = tally.phases["Answers"][0] + JUDGE_TRIALS
+        size = count_tokens(JUDGE_PROMPT) + 2 * settings.answer_tokens
+        tally.add("Judging", verdicts, verdicts * size, verdicts * settings.reply_tokens)
+
+
+def _table(tally: _Tally, by_phase: dict[str, Price], reader: Price, name: str) -> Table:
+    phases = {
+        phase: [*used, by_phase.get(phase, reader).dollars(*used[1:])]
+        for phase, used in tally.phases.items()
+        if used[0]
+    }
+    phases["Total"] = [sum(used[column] for used in phases.values()) for column in range(4)]
+    rows = [[phase, *map(count, used[:3]), f"{used[3]:,.4f}"] for phase, used in phases.items()]
+    note = f"An upper estimate at {name}'s prices: the longest replies, no caching and no reuse. Nothing was sent."
+    return Table("Dry run", ["Phase", "Requests", "Input tokens", "Output tokens", "US$"], rows, [note])

@@ -1,0 +1,48 @@
+"""A context that only grows between evictions, so that a prompt cache can reuse its prefix."""
+
+from collections.abc import Callable, Collection, Iterable
+
+from memtrial.strategies import Excerpt, Note, Query, Selection, Services, Turn, Whole, pieces
+from memtrial.strategies.core.history import History
+from memtrial.strategies.core.packing import pack
+
+DEFAULT_TOKENS = 1000
+
+
+class Steps:
+    """Appends turns until the budget is full, then recalls afresh for the last question and keeps a share of it."""
+
+    def __init__(self, services: Services, evict: float, recall: Callable[[Query], Iterable[Selection]]) -> None:
+        self._limit = services.budget or DEFAULT_TOKENS
+        self._kept_tokens = int(self._limit * (1 - evict))
+        self._recall = recall
+        self._history = History(services.count_tokens)
+        self._asked = Query("")
+        self._tokens = 0
+        self.selections: list[Selection] = []
+        """Oldest first."""
+
+    def observe(self, turn: Turn) -> None:
+        self._history.append(turn)
+        self._tokens += self._history.tokens[-1]
+        self.selections.append(Whole(turn.id))
+        if turn.role == "user":
+            self._asked = Query(turn.text, turn.time)
+        elif self._tokens > self._limit and not turn.tool_calls and turn.role != "tool":
+            self._evict()
+
+    def forget(self, turn_ids: Collection[str]) -> None:
+        survivors = [turn for turn in self._history.turns if turn.id not in turn_ids]
+        self._history = History(self._history.count_tokens)
+        for turn in survivors:
+            self._history.append(turn)
+        self.selections = [s for s in self.selections if not isinstance(s, Note) and s.turn_id not in turn_ids]
+        self._tokens = pack(self._history, self.selections, None).tokens
+
+    def _evict(self) -> None:
+        context = pack(self._history, self._recall(self._asked), self._kept_tokens)
+        self._tokens, self.selections = context.tokens, [Note(note.text) for note in context.notes]
+        for position in context.turns:
+            turn, excerpt = self._history.turns[position], context.excerpts.get(position)
+            parts = tuple(part for part in pieces(turn.text) if part in excerpt.text) if excerpt else None
+            self.selections.append(Whole(turn.id) if parts is None else Excerpt(turn.id, parts))

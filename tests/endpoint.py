@@ -1,0 +1,85 @@
+"""An OpenAI-compatible server on loopback that misbehaves on request."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from helpers import WordEmbedder
+
+USAGE = {
+    "prompt_tokens": 100,
+    "completion_tokens": 2,
+    "total_tokens": 102,
+    "prompt_tokens_details": {"cached_tokens": 60},
+}
+
+
+def refuses(status, message="no", **headers):
+    return {"status": status, "message": message, "headers": headers}
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        arrived = time.perf_counter()
+        self.server.requests.append(body)
+        plan = self.server.script.pop(0) if self.server.script else self.server.usually(body)
+        with suppress(ConnectionError):
+            if "status" in plan:
+                self.whole(plan["status"], {"error": {"message": plan["message"]}}, plan["headers"])
+            elif self.path.endswith("/embeddings"):
+                vectors = WordEmbedder().embed(body["input"]).tolist()
+                self.whole(200, {"data": [{"index": n, "embedding": v} for n, v in enumerate(vectors)]}, {})
+            else:
+                self.stream(plan, arrived)
+
+    def whole(self, status, body, headers):
+        data = json.dumps(body).encode()
+        self.send_response(status)
+        for name, value in {"Content-Type": "application/json", "Content-Length": len(data), **headers}.items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        self.wfile.write(data)
+
+    def stream(self, plan, arrived):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        self.event([{"index": 0, "delta": {"role": "assistant", "content": ""}}])
+        for number, delta in enumerate(plan.get("deltas", [{"content": plan.get("text", "ok")}]), 1):
+            time.sleep(max(0, arrived + number * plan.get("delay", 0) - time.perf_counter()))
+            self.event([{"index": 0, "delta": delta}])
+        if not plan.get("breaks"):
+            self.event([{"index": 0, "delta": {}, "finish_reason": "stop"}])
+            if plan.get("usage", True):
+                self.event([], usage=USAGE)
+            self.chunk(b"data: [DONE]\n\n")
+        self.chunk(b"")
+
+    def event(self, choices, **more):
+        chunk = {"id": "c", "object": "chat.completion.chunk", "created": 0, "model": "m", "choices": choices, **more}
+        self.chunk(f"data: {json.dumps(chunk)}\n\n".encode())
+
+    def chunk(self, data):
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+
+
+@contextmanager
+def mock_endpoint(usually=lambda body: {}):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.script, server.usually = [], [], usually
+        server.url = f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
