@@ -6,6 +6,7 @@ Needs llama-server and guidellm on PATH, and SmolLM2-135M's GGUF file in MEMTRIA
 import json
 import os
 import random
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -14,6 +15,7 @@ from statistics import median
 from llama import llama_server
 
 import memtrial
+from memtrial import defaults
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from endpoint import mock_endpoint

@@ -1,4 +1,7 @@
-"""How often the gate raises a false alarm, and how often it catches a planted regression. Needs an idle machine."""
+"""How often the gate raises a false alarm, and how often it catches a planted regression. Needs an idle machine.
+
+With names of trials as arguments (idle, busy, recall, ...), only those are run again.
+"""
 
 import json
 import subprocess
@@ -67,9 +70,14 @@ def main():
     def trial(baseline, **options):
         return gate(measure("trial", **options).folder, scratch / baseline, None)
 
+    def wanted(name):
+        return name in sys.argv[1:] or not sys.argv[1:]
+
     timed = measure("timed")
     untimed = measure("untimed", reader="none")
     for condition, surroundings in (("idle", nullcontext), ("busy", busy_process)):
+        if not wanted(condition):
+            continue
         with surroundings():
             for _ in range(RUNS):
                 verdict = trial("timed")
@@ -88,6 +96,8 @@ def main():
         ("memory time", True, "untimed", {"reader": "none"}),
         ("TTFT", {(w.question, w.history_turns): w.ttft_ms / 1000 for w in waits.itertuples()}, "timed", {}),
     ):
+        if not wanted(figure):
+            continue
         planted.clear()
         planted[figure] = size
         for _ in range(RUNS):
@@ -95,8 +105,11 @@ def main():
             tally[f"caught, {figure}"] += check.outcome == "FAIL"
             changes[figure] = check.change
             print(figure, check.change, flush=True)
-    result = {"schema": 1, "runs of each kind": RUNS, **tally, "last measured change": changes}
-    Path("results/gate-trials.json").write_text(json.dumps(result, indent=1, ensure_ascii=False) + "\n", "utf-8")
+    path = Path("results/gate-trials.json")
+    earlier = json.loads(path.read_bytes()) if sys.argv[1:] else {}
+    changes = earlier.get("last measured change", {}) | changes
+    result = {**earlier, "schema": 1, "runs of each kind": RUNS, **tally, "last measured change": changes}
+    path.write_text(json.dumps(result, indent=1, ensure_ascii=False) + "\n", "utf-8")
 
 
 if __name__ == "__main__":

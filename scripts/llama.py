@@ -19,8 +19,8 @@ def llama_server(model: str, *, slots: int, context: int, port: int = 0) -> Iter
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         probe.bind(("127.0.0.1", port))
         port = probe.getsockname()[1]
-    options = f"--host 127.0.0.1 --port {port} --parallel {slots} --ctx-size {slots * context} --cache-ram 0 --jinja"
-    command = ["llama-server", "--model", model, "--chat-template-file", TEMPLATE, *options.split()]
+    options = f"--host 127.0.0.1 --port {port} --parallel {slots} --ctx-size {slots * context} --cache-ram 0"
+    command = ["llama-server", "--model", model, "--jinja", "--chat-template-file", TEMPLATE, *options.split()]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             for _ in range(600):

@@ -25,28 +25,27 @@ def strategies(specs: str) -> str:
 
 
 NO_LLM = "buffer window summary vector fusion lc-trim lc-context-editing lc-token-buffer"
-LLM = "fusion lc-summarization:reply=64 langmem:reply=64 lc-summary-buffer:reply=64"
+LLM = "fusion lc-summarization:reply=48 langmem:reply=48 lc-summary-buffer:reply=48"
 SUMMARISER = f"{UNTIMED} --chat-model openai:smollm2-135m {SERVER}"
-ON_SGD = f"run --corpus sgd --reader openai:smollm2-135m {SERVER} --reply-tokens 4"
+ON_SGD = f"run --corpus sgd --reader openai:smollm2-135m {SERVER} --reply-tokens 2"
 RUNS = {
-    "support": "run",
     "sgd": "run --corpus sgd --timed 24",
-    "locomo": "run --corpus locomo --timed 6",
+    "locomo": "run --corpus locomo --timed 5",
     "crosswoz": f"run --corpus crosswoz --tokenizer o200k_base {UNTIMED}",
     "longmemeval": f"run --corpus longmemeval --budget 2000 --tokenizer o200k_base {UNTIMED}",
     "locomo-sweep": f"sweep --corpus locomo {UNTIMED}",
     "peers-sgd": f"run --corpus sgd --budget 300 {UNTIMED} {strategies(NO_LLM + ' lc-window:k=10 lc-vector:k=7')}",
     "peers-locomo": f"run --corpus locomo --budget 1000 {UNTIMED} "
     + strategies(f"{NO_LLM} lc-window:k=12 lc-vector:k=10"),
-    "peers-sgd-sample": f"run --corpus sgd --limit 8 --budget 300 {SUMMARISER} {strategies(LLM)}",
-    "peers-locomo-sample": f"run --corpus locomo --limit 1 --budget 1000 {SUMMARISER} {strategies(LLM)}",
-    "server-cold": f"{ON_SGD} --timed 24 {strategies('buffer fusion')}",
-    "server-conversational": f"{ON_SGD} --timed 24 --mode conversational --concurrency 1,4,16 "
+    "peers-sgd-sample": f"run --corpus sgd --limit 5 --budget 300 {SUMMARISER} {strategies(LLM)}",
+    "peers-locomo-sample": f"run --corpus locomo --limit 1 --seed 19 --budget 1000 {SUMMARISER} {strategies(LLM)}",
+    "server-cold": f"{ON_SGD} --timed 16 {strategies('buffer fusion')}",
+    "server-conversational": f"{ON_SGD} --timed 16 --mode conversational --concurrency 1,4,16 "
     + strategies("buffer fusion"),
     "caching": f"run --corpus sgd --visits 8 --budget 2000 {UNTIMED} --price claude-sonnet-4-5 "
     + strategies("buffer window window:evict=0.5 fusion fusion:evict=0.5"),
-    "answers": f"run --corpus locomo --reader openai:smollm2-360m {SERVER} --timed 0 --budget 500 --answers "
-    f"--answer-limit 150 --answer-tokens 20 {strategies('none window fusion oracle')}",
+    "answers": f"run --corpus locomo --reader openai:smollm2-360m {SERVER} --timed 0 --budget 250 --answers "
+    f"--answer-limit 150 --answer-tokens 12 {strategies('none window fusion oracle')}",
 }
 
 

@@ -137,8 +137,9 @@ def clock() -> str:
         ]
     ]
     for row in summary("server-conversational")["rows"]:
-        label = f"Estimated reuse against llama-server's count, for {row['name']} on SGD, tokens"
-        lines.append([label, row["estimated_prefix_tokens"], row["server_cached_tokens"]])
+        for units, figure in (("our tokens", "estimated_prefix_tokens"), ("its tokens", "estimated_cached_tokens")):
+            label = f"Estimated reuse for {row['name']} on SGD, in {units}, against llama-server's count"
+            lines.append([label, row[figure], row["server_cached_tokens"]])
     cells = [[label, f"{ours:,.1f}", f"{theirs:,.1f}", signed(ours / theirs - 1)] for label, ours, theirs in lines]
     return grid(Table("", ["Check", "Ours", "Theirs", "Difference"], cells))
 

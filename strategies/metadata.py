@@ -2,11 +2,13 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from memtrial.strategies import Query, Strategy, Turn, Whole
+from memtrial.strategies import Query, Services, Strategy, Turn, Whole
+from memtrial.strategies.model_tagger import ModelTagger
 from memtrial.strategies.text.entities import entities
 from memtrial.strategies.text.intents import IMPORTANT, intents
 from memtrial.strategies.text.words import fold, holds
@@ -22,9 +24,15 @@ class Metadata(Strategy):
 
     def __init__(
         self,
+        services: Services,
+        tagger: Annotated[
+            Literal["rules", "model"],
+            Field(description="For turns without tags: `rules` (no LLM), or the chat `model`"),
+        ] = "rules",
         turns: Annotated[int | None, Field(gt=0, description="At most this many turns (all that match)")] = None,
         important: Annotated[str, Field(description="The important intents, joined by +")] = "+".join(IMPORTANT),
     ) -> None:
+        self._tagger = ModelTagger(services) if tagger == "model" else None
         self._limit = turns or sys.maxsize
         self._important = {fold(intent).strip() for intent in important.split("+")}
         self._turns: list[Whole] = []
@@ -34,6 +42,8 @@ class Metadata(Strategy):
         self._tagged_values: set[str] = set()
 
     def observe(self, turn: Turn) -> None:
+        if self._tagger and not turn.tags and turn.text:
+            turn = replace(turn, tags=self._tagger.tags(turn.text))
         position = len(self._turns)
         self._turns.append(Whole(turn.id))
         if fold(turn.tags.get("priority", "")).strip() in _HIGH_PRIORITIES:

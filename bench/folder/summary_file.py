@@ -93,14 +93,19 @@ def corpus_title(summary: Summary) -> str:
 def differences(first: Summary, second: Summary) -> Iterator[tuple[str, str, str]]:
     """What keeps two runs' figures from being comparable, with its value in each."""
     ours, theirs = _conditions(first), _conditions(second)
-    return ((what, ours[what], theirs[what]) for what in ours if ours[what] != theirs[what])
+    if first["corpus"]["hash"] != second["corpus"]["hash"]:
+        yield "the corpus", _described(first["corpus"]), _described(second["corpus"])
+    yield from ((what, ours[what], theirs[what]) for what in ours if ours[what] != theirs[what])
+
+
+def _described(corpus: dict[str, Any]) -> str:
+    return f"{corpus['name']} ({corpus['dialogues']:,} dialogues, hash {corpus['hash'][:12]})"
 
 
 def _conditions(summary: Summary) -> dict[str, str]:
-    corpus, settings, reader = summary["corpus"], summary["settings"], summary["models"].get("reader")
+    settings, reader = summary["settings"], summary["models"].get("reader")
     timed = max((len(row["latency"]) for row in summary["rows"]), default=0)
     return {
-        "the corpus": f"{corpus['dialogues']:,} dialogues with hash {corpus['hash'][:12]}",
         "the tokenizer": str(summary["models"].get("tokenizer")),
         "the budget": ", ".join(str(budget).lower() for budget in settings.get("budgets", ())),
         "the reader": reader["model"] if reader else "none",

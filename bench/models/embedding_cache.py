@@ -11,6 +11,7 @@ import numpy as np
 from memtrial.strategies.core.services import Embedder, Vectors
 
 FILE_NAME = "embeddings-v1.sqlite"
+_BATCH = 64
 
 
 class CachedEmbedder:
@@ -30,7 +31,7 @@ class CachedEmbedder:
         )
 
     def expect(self, texts: Sequence[str]) -> None:
-        """Name the next dialogue's turns. The first miss embeds them as one batch; no miss loads no model."""
+        """Name the next dialogue's turns. The first miss embeds them in batches; no miss loads no model."""
         self._expected = texts
         self._recent.clear()
 
@@ -41,7 +42,10 @@ class CachedEmbedder:
             if missing := [text for text in texts if self._find("turn", text) is None]:
                 missing += [text for text in self._expected if self._find("turn", text) is None]
                 missing, self._expected = list(dict.fromkeys(missing)), ()
-                self._keep("turn", missing, self._load(self._name).embed(missing))
+                # Kept batch by batch, so a stop loses little and a paid embedding is not bought twice.
+                for start in range(0, len(missing), _BATCH):
+                    batch = missing[start : start + _BATCH]
+                    self._keep("turn", batch, self._load(self._name).embed(batch))
             return np.array([self._recent["turn", text] for text in texts], dtype=np.float32)
 
     def embed_query(self, text: str) -> Vectors:

@@ -14,8 +14,6 @@ from memtrial.strategies.core.errors import MemtrialError
 from memtrial.strategies.core.services import Vectors
 from memtrial.strategies.models.embedders import unit_length
 
-_EMBEDDED_AT_ONCE = 64
-
 
 def _openai_client(spec: ModelSpec, timeout: float, retries: int) -> Any:
     from openai import OpenAI
@@ -129,8 +127,7 @@ class RemoteEmbedder:
         self._client: Any = None
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        batches = (list(texts[start : start + _EMBEDDED_AT_ONCE]) for start in range(0, len(texts), _EMBEDDED_AT_ONCE))
-        return unit_length([vector for batch in batches for vector in self._paid(batch, query=False)])
+        return unit_length(self._paid(list(texts), query=False))
 
     def embed_query(self, text: str) -> Vectors:
         return unit_length(self._paid([text], query=True)[0])

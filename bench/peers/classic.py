@@ -1,5 +1,6 @@
 """langchain-classic's memories. As in a chain, they are given each question and its reply, and no tool traffic."""
 
+import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Any
@@ -35,7 +36,10 @@ class _Classic(Peer):
 
 
 def _memory(name: str, **arguments: Any) -> _Classic:
-    return _Classic(getattr(optional("langchain_classic.memory"), name)(**arguments))
+    module = optional("langchain_classic.memory")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They are deprecated, and measured because people still run them.
+        return _Classic(getattr(module, name)(**arguments))
 
 
 def window(k: Annotated[int, Field(gt=0, description="How many exchanges; it knows no budget")] = 5) -> Peer:

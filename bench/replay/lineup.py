@@ -8,7 +8,7 @@ from memtrial.folder.database import digest
 from memtrial.folder.manifest import Arm
 from memtrial.models.toolkit import Toolkit
 from memtrial.replay import provenance
-from memtrial.replay.player import AnyPlayer, blueprint_of, build, is_peer, start_player
+from memtrial.replay.player import AnyPlayer, blueprint_of, is_peer, start_player
 from memtrial.strategies.core.errors import MemtrialError
 from memtrial.strategies.core.registry import Blueprint
 from memtrial.strategies.summary import Summary
@@ -44,7 +44,7 @@ class Lineup:
     def _try_building(self, spec: str, blueprint: Blueprint, budget: int | None) -> object:
         """Wrong set-up stops the run before it starts. A plugin's own crash is left for the replay to report."""
         try:
-            return build(blueprint, self.toolkit.services(budget))
+            return blueprint.build(self.toolkit.services(budget))
         except MemtrialError as error:
             raise MemtrialError(f"strategy {spec!r}: {error}") from None
         except (Exception, SystemExit):

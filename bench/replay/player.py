@@ -1,6 +1,5 @@
 """One strategy going through one dialogue. Only the oracle's player is given labels."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
@@ -61,12 +60,6 @@ def is_peer(made: object) -> bool:
     return isinstance(made, Peer) or _is_middleware(made)
 
 
-def build(blueprint: Blueprint, services: Services) -> Any:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # The classic memories are measured because they are old.
-        return blueprint.build(services)
-
-
 class AnyPlayer(Protocol):
     services: Services
 
@@ -115,7 +108,7 @@ class _OraclePlayer(Player):
 
 
 def start_player(spec: str, blueprint: Blueprint, services: Services, case: Case) -> AnyPlayer:
-    memory = build(blueprint, services)
+    memory = blueprint.build(services)
     if is_peer(memory):
         from memtrial.peers.player import PeerPlayer
 

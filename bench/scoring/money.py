@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
+from statistics import mean
 from typing import Any, NamedTuple
 
 from memtrial.corpora.dialogue import Dialogue
@@ -112,11 +113,17 @@ class Ledger:
 
     def _by_server(self) -> dict[str, float | None]:
         if not (sampled := self._sampled):
-            return dict.fromkeys(("usd_by_server", "server_cached_tokens", "estimated_prefix_tokens"))
+            return dict.fromkeys(
+                ("usd_by_server", "server_cached_tokens", "estimated_prefix_tokens", "estimated_cached_tokens")
+            )
         price = self._tariff.reader
         dollars = sum(price.dollars(t.input_tokens or 0, 0, t.cached_tokens) + c.apart_from_prompt for t, c in sampled)
         return {
             "usd_by_server": dollars / len(sampled) * 1000,
             "server_cached_tokens": sum(timing.cached_tokens or 0 for timing, _ in sampled) / len(sampled),
             "estimated_prefix_tokens": sum(cost.shared_prefix for _, cost in sampled) / len(sampled),
+            # The same share of the prompt, in the server's own tokens: its template counts more than our 4 a message.
+            "estimated_cached_tokens": mean(
+                c.shared_prefix / c.prompt_tokens * (t.input_tokens or 0) for t, c in sampled
+            ),
         }

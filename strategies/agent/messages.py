@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMes
 
 from memtrial.strategies.core.content import canonical_json, read_content
 from memtrial.strategies.core.errors import MemtrialError
-from memtrial.strategies.core.turn import APPLICATION_TAGS, Role, ToolCall, Turn
+from memtrial.strategies.core.turn import Role, ToolCall, Turn, application_tags
 
 _ROLES: dict[str, Role] = {"user": "user", "human": "user", "system": "system", "developer": "system", "tool": "tool"}
 
@@ -32,7 +32,7 @@ def to_turn(message: BaseMessage, turn_id: str) -> Turn:
             ToolCall(call["id"] or "", call["name"] or "", canonical_json(call["args"])) for call in calls
         ),
         tool_call_id=message.tool_call_id if isinstance(message, ToolMessage) else None,
-        tags={name: _tag(extra[name]) for name in APPLICATION_TAGS if extra.get(name)},
+        tags=application_tags(extra),
         attachments=content.attachments,
     )
 
@@ -58,10 +58,6 @@ def _arguments(call: ToolCall) -> dict[str, Any]:
     except ValueError:
         arguments = call.arguments
     return arguments if isinstance(arguments, dict) else {"input": arguments}
-
-
-def _tag(value: object) -> str:
-    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def _time(stamp: object) -> datetime | None:

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from importlib.metadata import entry_points
 from typing import Annotated, Any, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, GetPydanticSchema, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, ValidationError, create_model
 from pydantic_core import core_schema
 
 from memtrial.strategies.core.errors import MemtrialError, first_line
@@ -26,10 +26,14 @@ class Blueprint:
     spec: str
     factory: Callable[..., Memory]
     arguments: dict[str, Any]
+    """Every parameter, defaults included."""
+    given: frozenset[str]
     takes_services: bool
 
     def build(self, services: Services) -> Memory:
-        return self.factory(**self.arguments, **({"services": services} if self.takes_services else {}))
+        # Defaults are left to the factory, so a dataclass makes new lists for each memory.
+        passed = {k: v for k, v in self.arguments.items() if k in self.given or isinstance(v, Blueprint)}
+        return self.factory(**passed, **({"services": services} if self.takes_services else {}))
 
     def walk(self) -> Iterator["Blueprint"]:
         """This blueprint and those of its parts."""
@@ -52,6 +56,7 @@ def _resolve_part(spec: str) -> Blueprint:
 
 Part = Annotated[
     Blueprint | str,
+    Field(validate_default=True),
     GetPydanticSchema(lambda *_: core_schema.no_info_after_validator_function(_resolve_part, core_schema.str_schema())),
 ]
 """A parameter that names another strategy."""
@@ -78,7 +83,7 @@ def resolve(spec: str, factory: Callable[..., Any] | None = None) -> Blueprint:
             for problem in error.errors()
         ]
         raise MemtrialError(f"strategy {spec!r}: {'; '.join(problems)}") from None
-    return Blueprint(spec, factory, arguments, "services" in inspect.signature(factory).parameters)
+    return Blueprint(spec, factory, arguments, frozenset(given), "services" in inspect.signature(factory).parameters)
 
 
 def load_factory(name: str) -> Callable[..., Memory]:
@@ -104,12 +109,19 @@ def load_object(name: str) -> Any:
 @lru_cache(maxsize=256)
 def parameter_model(factory: Callable[..., Memory]) -> type[BaseModel]:
     """The factory's keyword parameters, validated by their annotations or else by the type of their defaults."""
-    hints = get_type_hints(factory.__init__ if inspect.isclass(factory) else factory, include_extras=True)
+    try:
+        hints = get_type_hints(factory.__init__ if inspect.isclass(factory) else factory, include_extras=True)
+    except NameError:  # Annotations that name what is imported only for type checkers.
+        hints = {}
     fields: dict[str, Any] = {}
     for name, parameter in inspect.signature(factory).parameters.items():
-        if name == "services" or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        if (
+            name == "services"
+            or name.startswith("_")
+            or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        ):
             continue
         default = ... if parameter.default is parameter.empty else parameter.default
         fields[name] = (hints.get(name, Any if default is None or default is ... else type(default)), default)
-    config = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True, arbitrary_types_allowed=True)
+    config = ConfigDict(extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True)
     return create_model("Parameters", __config__=config, **fields)

@@ -10,6 +10,12 @@ Role = Literal["system", "user", "assistant", "tool"]
 APPLICATION_TAGS = ("priority", "intent", "entities")
 
 
+def application_tags(fields: Mapping[str, object]) -> dict[str, str]:
+    """The tags that strategies read, from a message's other fields. A list is joined by commas."""
+    given = {name: fields[name] for name in APPLICATION_TAGS if fields.get(name)}
+    return {name: ", ".join(map(str, tag)) if isinstance(tag, list) else str(tag) for name, tag in given.items()}
+
+
 @dataclass(frozen=True, slots=True)
 class ToolCall:
     id: str

@@ -35,6 +35,7 @@ _PATTERNS = {
     intent: re.compile(rf"\b(?:{english})\b|{chinese}", re.ASCII) for intent, (english, chinese) in _CUES.items()
 }
 
+INTENTS = tuple(_CUES)
 IMPORTANT = ("remember", "configuration", "error", "correction", "preference", "complaint")
 """Intents that matter long after their turn, the weightiest first."""
 

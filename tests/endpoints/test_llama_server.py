@@ -32,8 +32,8 @@ def test_cold_requests_reuse_nothing_but_the_template(measure):
 
 
 def test_conversational_requests_reuse_what_we_estimate(measure):
-    row = measure(timed=4, mode="conversational", budget=4000).summary.iloc[0]
-    assert row.estimated_prefix_tokens == pytest.approx(row.server_cached_tokens, rel=0.05)
+    row = measure(timed=4, mode="conversational", budget=900).summary.iloc[0]
+    assert row.estimated_cached_tokens == pytest.approx(row.server_cached_tokens, rel=0.05)
 
 
 def test_concurrent_requests(measure):

@@ -2,7 +2,7 @@ import asyncio
 import gc
 import threading
 import weakref
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 import pytest
@@ -182,3 +182,37 @@ def test_a_bad_spec_names_its_fault(spec, message):
 def test_a_model_summary_without_a_model_is_refused():
     with pytest.raises(MemtrialError, match="--chat-model"):
         resolve("summary:summariser=model").build(Services(len))
+
+
+@dataclass
+class Listing:
+    size: int = 1
+    turns: list = field(default_factory=list)
+
+    def observe(self, turn):
+        self.turns.append(Whole(turn.id))
+
+    def recall(self, query):
+        return self.turns[-self.size :]
+
+
+def annotated_for_checkers(services: "NotImportedAtRunTime", size=1):  # noqa: F821
+    return Listing(size)
+
+
+@pytest.mark.parametrize("name", ["Listing", "annotated_for_checkers"])
+def test_plugins_as_people_write_them_share_no_state(name):
+    blueprint = resolve(f"{__name__}:{name}:size=2")
+    first, second = blueprint.build(services()), blueprint.build(services())
+    for turn in TWENTY:
+        first.observe(turn)
+    assert (ranked(first), ranked(second)) == (["t18", "t19"], [])
+
+
+def test_a_model_tagger_is_charged_and_falls_back_on_the_rules():
+    replies = ['Sure: {"priority": "low", "intent": "upgrade", "entities": ["gold plan"]}', "no idea", RuntimeError()]
+    using = services(chat=ScriptedChat(*replies))
+    memory = memory_of("metadata:tagger=model", chat("I want more.", "Hello.", "Remember the gate."), using)
+    assert set(ranked(memory, "And the Gold plan?")) == {"t0", "t2"}
+    usage = using.take_usage()
+    assert (usage["llm_calls"], usage["llm_failures"]) == (3, 2)
