@@ -10,7 +10,7 @@ from memtrial.strategies.core.packing import Context, Fragment
 from memtrial.strategies.core.services import turn_tokens
 from memtrial.strategies.text.pieces import render_excerpt
 
-_LABEL = re.compile(r"\A\w{1,12}: ?")
+_LABEL = re.compile(r"\A\w{1,12}:\s*")
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Attributor:
 
     def attribute(self, messages: Sequence[Turn], system: str, current: Sequence[Turn]) -> Attribution:
         for position in range(self._indexed, len(self._history.turns)):
-            first_line = self._history.turns[position].content.partition("\n")[0]
+            first_line = _lines(self._history.turns[position].content)[0]
             self._by_first_line.setdefault(first_line, []).append(position)
         self._indexed = len(self._history.turns)
         found, unseen = Attribution(), list(current)
@@ -45,7 +45,7 @@ class Attributor:
         for message in reversed(messages):
             if own := self._of_current(message, unseen, found):
                 unseen.remove(own)
-                found.has_question |= own is current[0] and own.text in message.text
+                found.has_question |= own is current[0] and own.text.strip() in message.text
             if own or (message.role == "system" and message.text == system):
                 found.fixed_tokens += turn_tokens(message, self._history.count_tokens)
                 found.sent.append(message)
@@ -60,7 +60,7 @@ class Attributor:
         if by_id or message.id in self._history.positions or found.positions:
             return by_id
         return next(
-            (turn for turn in reversed(unseen) if (turn.role, turn.content) == (message.role, message.content)), None
+            (turn for turn in reversed(unseen) if turn.role == message.role and _says_the_same(turn, message)), None
         )
 
     def _add_memory(self, message: Turn, found: Attribution) -> None:
@@ -87,15 +87,15 @@ class Attributor:
 
     def _quoted(self, text: str, later: list[int]) -> tuple[list[int], str]:
         """The turns that the text holds as whole lines, bare or after a label such as "Human: ", and what remains."""
-        lines, sources, rest, index = text.split("\n"), list[int](), [], 0
+        lines, sources, rest, index = _lines(text), list[int](), [], 0
         while index < len(lines):
             bare = _LABEL.sub("", lines[index])
             candidates = [
-                (position, length)
+                (position, len(own))
                 for first in dict.fromkeys((lines[index], bare))
                 for position in self._by_first_line.get(first, ())
-                if (content := self._history.turns[position].content)
-                and "\n".join([first, *lines[index + 1 : index + (length := content.count("\n") + 1)]]) == content
+                if first
+                and (own := _lines(self._history.turns[position].content))[1:] == lines[index + 1 : index + len(own)]
             ]
             if candidates:
                 follows = sources[-1] + 1 if sources else None
@@ -106,6 +106,11 @@ class Attributor:
                 length = 1
             index += length
         return sources, "\n".join(rest)
+
+
+def _lines(text: str) -> list[str]:
+    """Peers may trim the space around a message, which changes nothing that it says."""
+    return [line.strip() for line in text.split("\n") if line.strip()] or [""]
 
 
 def _says_the_same(turn: Turn, message: Turn) -> bool:

@@ -113,3 +113,11 @@ def test_a_users_middleware_is_scored_unmended_and_charged(tmp_path, capsys):
     assert summarising["llm_output_tokens"] == pytest.approx(3 * summarising["llm_calls"], abs=1e-5) != 0
     run.explain(specs[1])
     assert "a b c" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("spec", ["lc-trim", "lc-window", "lc-vector:k=1"])
+def test_space_around_a_turn_or_the_question_changes_nothing(spec):
+    case = case_of(chat("hello \n\n", " two \n\nlines "), [Turn("question", "user", "And now? ")])
+    (record,), _ = played(spec, case, None)
+    assert (record.context.turns, record.faults) == ([0, 1], ())
+    assert not any(note.text for note in record.context.notes)
