@@ -4,6 +4,7 @@ Runs on llama-server need it on PATH, and SmolLM2's 8-bit GGUF files in MEMTRIAL
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,8 +16,8 @@ from llama import llama_server
 import memtrial
 
 RESULTS = Path("results")
-PORT = 8091
-SERVER = f"--base-url http://127.0.0.1:{PORT}/v1"
+SERVER = "--base-url http://127.0.0.1:8091/v1"
+SERVER_360M = "--base-url http://127.0.0.1:8092/v1"
 UNTIMED = "--reader none --timed 0"
 
 
@@ -44,16 +45,16 @@ RUNS = {
     + strategies("buffer fusion"),
     "caching": f"run --corpus sgd --visits 8 --budget 2000 {UNTIMED} --price claude-sonnet-4-5 "
     + strategies("buffer window window:evict=0.5 fusion fusion:evict=0.5"),
-    "answers": f"run --corpus locomo --reader openai:smollm2-360m {SERVER} --timed 0 --budget 250 --answers "
+    "answers": f"run --corpus locomo --reader openai:smollm2-360m {SERVER_360M} --timed 0 --budget 250 --answers "
     f"--answer-limit 150 --answer-tokens 12 {strategies('none window fusion oracle')}",
 }
 
 
 def publish(name: str) -> None:
     folder, command = RESULTS / "runs" / name, RUNS[name]
-    if SERVER in command:
+    if address := re.search(r"127.0.0.1:(\d+)", command):
         model = os.environ["MEMTRIAL_GGUF_360M" if "360m" in command else "MEMTRIAL_GGUF"]
-        server = llama_server(model, slots=16 if "--concurrency" in command else 1, context=8192, port=PORT)
+        server = llama_server(model, slots=16 if "--concurrency" in command else 1, context=8192, port=int(address[1]))
     else:
         server = nullcontext()
     with server:

@@ -1,10 +1,12 @@
 """Tables in a terminal. Cells are never read as markup or as control sequences."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
@@ -12,6 +14,7 @@ from memtrial.output.table import Table
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _WIDTH_IN_A_FILE = 140
+_NARROWEST_TEXT = 18
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -28,14 +31,40 @@ def console(*, stderr: bool = False) -> Console:
 def print_tables(tables: Iterable[Table]) -> None:
     out = console()
     for table in tables:
-        grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, int(out.width >= 110)), pad_edge=False)
-        for index, column in enumerate(table.columns):
-            grid.add_column(plain(column), justify="left" if index in table.text_columns else "right", overflow="fold")
-        for row in table.rows:
-            grid.add_row(*map(plain, row))
         out.print()
         out.print(plain(table.title, "bold"))
-        if table.rows:
-            out.print(grid)
+        for number, grid in enumerate(_grids(table, out.width) if table.rows else ()):
+            out.print(Padding(grid, (min(number, 1), 0, 0, 0), expand=False))
         for note in table.notes:
             out.print(plain(note, "dim"), soft_wrap=not out.is_terminal)
+
+
+def _grids(table: Table, width: int) -> Iterator[RichTable]:
+    """No figure is ever broken: columns that don't fit go on in another grid, beside the first column again."""
+    padding = int(width >= 110)
+    least = [_least_width(table, index) for index in range(len(table.columns))]
+    panels = [[0]]
+    for index in range(1, len(least)):
+        if len(panels[-1]) > 1 and sum(least[i] + 1 + 2 * padding for i in (*panels[-1], index)) > width:
+            panels.append([0])
+        panels[-1].append(index)
+    for panel in panels:
+        grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, padding), pad_edge=False)
+        for index in panel:
+            text = index in table.text_columns
+            fits = max(map(cell_len, _lines(table, index))) <= least[index]
+            header = plain(table.columns[index])
+            grid.add_column(header, justify="left" if text else "right", overflow="fold", no_wrap=fits)
+        for row in table.rows:
+            grid.add_row(*(plain(row[index]) for index in panel))
+        yield grid
+
+
+def _lines(table: Table, index: int) -> list[str]:
+    return [*table.columns[index].split("\n"), *(row[index] for row in table.rows)]
+
+
+def _least_width(table: Table, index: int) -> int:
+    """Text may wrap, to a point; a figure may not."""
+    widest = max(map(cell_len, _lines(table, index)))
+    return min(widest, _NARROWEST_TEXT) if index in table.text_columns else widest
