@@ -34,7 +34,7 @@ class MeteredChatModel(BaseChatModel):
         return "memtrial"
 
     def _generate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:
-        prompt = messages[0].text if len(messages) == 1 else get_buffer_string(messages)
+        prompt = str(messages[0].text) if len(messages) == 1 else get_buffer_string(messages)
         return ChatResult(
             generations=[ChatGeneration(message=AIMessage(self.services.complete(prompt, self.reply_tokens)))]
         )

@@ -43,6 +43,7 @@ class LangChainChat:
     def complete(self, prompt: str, max_tokens: int) -> Completion:
         # The tag keeps a summary out of the tokens that LangGraph streams to the user.
         reply = self._model.invoke(prompt, config={"tags": ["nostream"]})
+        text = str(reply.text)  # LangChain's subclass of str is not for storing.
         if usage := reply.usage_metadata:
-            return Completion(reply.text, usage["input_tokens"], usage["output_tokens"])
-        return Completion(reply.text, self._count_tokens(prompt), self._count_tokens(reply.text))
+            return Completion(text, usage["input_tokens"], usage["output_tokens"])
+        return Completion(text, self._count_tokens(prompt), self._count_tokens(text))

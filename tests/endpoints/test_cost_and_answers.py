@@ -143,3 +143,9 @@ def test_answers_are_scored_apart_from_evidence_and_again_without_the_reader(ser
     server.requests.clear()
     assert run(server, tmp_path, **{**options, "judge": None}).answers.f1.equals(finished.answers.f1)
     assert len(server.requests) == 1, "only the check of the endpoint"
+
+
+def test_an_endpoint_serves_the_peers_summarisers(server, tmp_path):
+    peers = ["lc-summarization", "langmem", "lc-summary-buffer"]
+    finished = run(server, tmp_path, strategies=peers, budget=500, limit=1, timed=1)
+    assert not finished.failures and (finished.summary.llm_calls > 0).all()
