@@ -20,7 +20,7 @@ from memtrial import defaults
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from endpoint import mock_endpoint
 
-DELAY_MS, REQUESTS, WORDS = 100, 12, 500
+DELAY_MS, REQUESTS, WORDS = 100, 8, 400
 
 
 def against_a_mock(scratch: Path) -> float:

@@ -30,7 +30,7 @@ LLM = "fusion lc-summarization:reply=48 langmem:reply=48 lc-summary-buffer:reply
 SUMMARISER = f"{UNTIMED} --chat-model openai:smollm2-135m {SERVER}"
 ON_SGD = f"run --corpus sgd --reader openai:smollm2-135m {SERVER} --reply-tokens 2"
 RUNS = {
-    "sgd": "run --corpus sgd --timed 24",
+    "sgd": "run --corpus sgd",
     "locomo": "run --corpus locomo --timed 5",
     "crosswoz": f"run --corpus crosswoz --tokenizer o200k_base {UNTIMED}",
     "longmemeval": f"run --corpus longmemeval --budget 2000 --tokenizer o200k_base {UNTIMED}",
@@ -41,7 +41,7 @@ RUNS = {
     "peers-sgd-sample": f"run --corpus sgd --limit 5 --budget 300 {SUMMARISER} {strategies(LLM)}",
     "peers-locomo-sample": f"run --corpus locomo --limit 1 --seed 19 --budget 1000 {SUMMARISER} {strategies(LLM)}",
     "server-cold": f"{ON_SGD} --timed 16 {strategies('buffer fusion')}",
-    "server-conversational": f"{ON_SGD} --timed 16 --mode conversational --concurrency 1,4,16 "
+    "server-conversational": f"{ON_SGD} --timed 16 --mode conversational --concurrency 1,4,8 "
     + strategies("buffer fusion"),
     "caching": f"run --corpus sgd --visits 8 --budget 2000 {UNTIMED} --price claude-sonnet-4-5 "
     + strategies("buffer window window:evict=0.5 fusion fusion:evict=0.5"),
@@ -54,7 +54,7 @@ def publish(name: str) -> None:
     folder, command = RESULTS / "runs" / name, RUNS[name]
     if address := re.search(r"127.0.0.1:(\d+)", command):
         model = os.environ["MEMTRIAL_GGUF_360M" if "360m" in command else "MEMTRIAL_GGUF"]
-        server = llama_server(model, slots=16 if "--concurrency" in command else 1, context=8192, port=int(address[1]))
+        server = llama_server(model, slots=8 if "--concurrency" in command else 1, context=8192, port=int(address[1]))
     else:
         server = nullcontext()
     with server:
