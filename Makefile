@@ -63,7 +63,7 @@ endif
 	touch $@
 
 .venv/installed: .venv/torch pyproject.toml
-	$(PIP) --editable '.[dev,peers]' --config-settings editable_mode=strict
+	$(PIP) --editable '.[dev,peers,postgres,mongodb,redis,dask]' --config-settings editable_mode=strict
 	touch $@
 
 .venv/jupyter: .venv/installed

@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from memtrial.strategies.agent.classic import ChainMemory as ChainMemory
     from memtrial.strategies.agent.middleware import MemoryMiddleware
     from memtrial.strategies.core.errors import MemtrialError
+    from memtrial.strategies.stores.opening import open_store
 
 # ChainMemory is public too, but needs langchain-classic, which `import *` must not.
-__all__ = ["MemoryMiddleware", "MemtrialError", "Run", "assert_no_regression", "load", "run", "sweep"]
+__all__ = ["MemoryMiddleware", "MemtrialError", "Run", "assert_no_regression", "load", "open_store", "run", "sweep"]
 
 # Loaded on first use, so that importing a strategy doesn't import the harness.
 _HOMES = {
@@ -21,6 +22,7 @@ _HOMES = {
     "MemtrialError": "memtrial.strategies.core.errors",
     "Run": "memtrial.results",
     "load": "memtrial.results",
+    "open_store": "memtrial.strategies.stores.opening",
     "run": "memtrial.api",
     "sweep": "memtrial.api",
     "assert_no_regression": "memtrial.gate.api",

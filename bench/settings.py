@@ -12,6 +12,7 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     NonNegativeInt,
+    PlainSerializer,
     PositiveFloat,
     PositiveInt,
     ValidationError,
@@ -22,6 +23,7 @@ from memtrial import defaults
 from memtrial.models.spec import ModelSpec, checked_spec, checked_url
 from memtrial.strategies.core.errors import MemtrialError
 from memtrial.strategies.core.turn import Role
+from memtrial.strategies.stores.connection import shown
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -78,6 +80,14 @@ def _listed(value: object) -> object:
     return value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
 
 
+def _one_or_more(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _without_credentials(urls: tuple[str, ...]) -> list[str]:
+    return list(map(shown, urls))
+
+
 Model = Annotated[str, AfterValidator(checked_spec)]
 Format = Literal[
     "openai", "anthropic", "langchain", "sharegpt", "chatgpt", "csv", "tsv", "parquet", "hf", "native",
@@ -108,6 +118,7 @@ class Settings(Strict):
     embedder: Model | None = None
     chat_model: Model | None = None
     base_url: Annotated[str, AfterValidator(checked_url)] | None = None
+    store: Annotated[tuple[str, ...], BeforeValidator(_one_or_more), PlainSerializer(_without_credentials)] = ()
     timeout: PositiveFloat = 120
     mode: Literal["cold", "conversational"] = "cold"
     concurrency: Annotated[tuple[Annotated[int, Field(ge=1, le=1024)], ...], BeforeValidator(_listed)] = ()

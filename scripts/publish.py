@@ -1,6 +1,7 @@
 """Measure the runs that the docs publish, all or those named, and copy their summaries to results/.
 
 Runs on llama-server need it on PATH, and SmolLM2's 8-bit GGUF files in MEMTRIAL_GGUF and MEMTRIAL_GGUF_360M.
+`stores` needs the database servers on PATH.
 """
 
 import os
@@ -8,13 +9,15 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 from llama import llama_server
+from servers import PROGRAMS, database_server
 
 import memtrial
 
+MEMTRIAL = [sys.executable, "-P", "-m", "memtrial"]
 RESULTS = Path("results")
 SERVER = "--base-url http://127.0.0.1:8091/v1"
 SERVER_360M = "--base-url http://127.0.0.1:8092/v1"
@@ -27,6 +30,7 @@ def strategies(specs: str) -> str:
 
 NO_LLM = "buffer window summary vector fusion lc-trim lc-context-editing lc-token-buffer"
 LLM = "fusion lc-summarization:reply=48 langmem:reply=48 lc-summary-buffer:reply=48"
+LONG_TERM = strategies("window store profile warmup")
 SUMMARISER = f"{UNTIMED} --chat-model openai:smollm2-135m {SERVER}"
 ON_SGD = f"run --corpus sgd --reader openai:smollm2-135m {SERVER} --reply-tokens 2"
 RUNS = {
@@ -45,9 +49,18 @@ RUNS = {
     + strategies("buffer fusion"),
     "caching": f"run --corpus sgd --visits 8 --budget 2000 {UNTIMED} --price claude-sonnet-4-5 "
     + strategies("buffer window window:evict=0.5 fusion fusion:evict=0.5"),
+    "long-term-support": f"run --corpus support --budget 300 --reader none {LONG_TERM}",
+    "long-term-locomo": f"run --corpus locomo --budget 1000 --reader none {LONG_TERM}",
     "answers": f"run --corpus locomo --reader openai:smollm2-360m {SERVER_360M} --timed 0 --budget 250 --answers "
     f"--answer-limit 150 --answer-tokens 12 {strategies('none window fusion oracle')}",
 }
+
+
+def publish_stores() -> None:
+    with ExitStack() as stack:
+        urls = ["memory://", f"sqlite:///{RESULTS}/runs/bench.db"]
+        urls += [stack.enter_context(database_server(scheme)) for scheme in PROGRAMS]
+        subprocess.run([*MEMTRIAL, "store", "bench", *urls, "--out", RESULTS / "stores.json"], check=True)
 
 
 def publish(name: str) -> None:
@@ -58,12 +71,12 @@ def publish(name: str) -> None:
     else:
         server = nullcontext()
     with server:
-        subprocess.run([sys.executable, "-P", "-m", "memtrial", *command.split(), "--out", folder], check=True)
+        subprocess.run([*MEMTRIAL, *command.split(), "--out", folder], check=True)
     shutil.copyfile(folder / "summary.json", RESULTS / f"{name}.json")
     if name == "locomo-sweep":
         (RESULTS / "frontier.svg").write_text(memtrial.load(folder).plot("frontier").svg, encoding="utf-8")
 
 
 if __name__ == "__main__":
-    for chosen in sys.argv[1:] or RUNS:
-        publish(chosen)
+    for chosen in sys.argv[1:] or [*RUNS, "stores"]:
+        publish_stores() if chosen == "stores" else publish(chosen)

@@ -17,6 +17,7 @@ from memtrial.output.run_tables import before_after_tables, strategies_table
 from memtrial.output.strategy_tables import tables_of
 from memtrial.output.table import Table, count, percent, signed
 from memtrial.peers import PEERS
+from memtrial.store_tools import benchmark
 from memtrial.strategies.core.registry import registered
 
 ROOT = Path(__file__).parents[1]
@@ -145,6 +146,7 @@ def clock() -> str:
 
 
 BLOCKS = {
+    "stores": lambda: grid(benchmark.table(summary("stores")["backends"])),
     "clock": clock,
     "money": with_command(cost_tables),
     "answers": with_command(answer_tables),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import typer
 
-from memtrial.cli import corpus, examine, measure
+from memtrial.cli import corpus, examine, measure, store
 
 app = typer.Typer(
     help="Which conversation-memory strategy to ship, what it saves and what it forgets.",
@@ -28,6 +28,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(corpus.app, name="corpus")
+app.add_typer(store.app, name="store")
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from memtrial.models.prices import FREE, PriceTable
 from memtrial.models.reader import Reader, Reply, Request
 from memtrial.models.spec import ModelSpec
 from memtrial.models.spending import Account, Purse
+from memtrial.models.trial_store import TrialStore
 from memtrial.settings import Settings
 from memtrial.strategies import Turn
 from memtrial.strategies.core.errors import MemtrialError
@@ -30,6 +31,7 @@ class Models:
         for name in filter(None, (settings.reader, settings.chat_model, settings.embedder, settings.judge)):
             if settings.max_cost is not None and self.spec(name).provider and self.prices.of(name) is None:
                 raise MemtrialError(f"--max-cost needs a price for {name}: add it with --prices, or use --price")
+        self.store = TrialStore(settings.store)
 
     def spec(self, name: str) -> ModelSpec:
         return ModelSpec.parse(name, self.settings.base_url)

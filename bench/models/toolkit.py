@@ -27,4 +27,5 @@ class Toolkit:
         return None if self.settings.reader == "none" else self.models.get(self.settings.reader)
 
     def services(self, budget: int | None) -> Services:
-        return Services(self.count_tokens, self.embedder, self.models.chat(), budget=budget, seed=self.settings.seed)
+        models = self.count_tokens, self.embedder, self.models.chat()
+        return Services(*models, budget=budget, seed=self.settings.seed, long_term=self.models.store.new_user)

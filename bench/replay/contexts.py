@@ -25,6 +25,7 @@ def replay_all(lineup: Lineup, database: Database, manifest: Manifest, advance: 
                 except StrategyFailure as failure:
                     arm.error = str(failure)
             advance()
+        lineup.toolkit.models.store.clear()
 
 
 def replay(lineup: Lineup, arm: Arm, case: Case) -> list[Record]:

@@ -47,7 +47,12 @@ def estimate(settings: Settings, *, progress: bool) -> Table:
 
     remote_embedder = ModelSpec.parse(settings.embedder or "").provider
     offline = {"reader": "none", "tokenizer": settings.tokenizer_name, "timed": 0, "concurrency": (), "answers": False}
-    offline |= {"chat_model": None, "judge": None, "embedder": None if remote_embedder else settings.embedder}
+    offline |= {
+        "store": (),
+        "chat_model": None,
+        "judge": None,
+        "embedder": None if remote_embedder else settings.embedder,
+    }
     with TemporaryDirectory() as scratch:
         execute(
             settings.model_copy(update=offline), Path(scratch), fresh=False, progress=progress, models_class=StandIn

@@ -42,8 +42,9 @@ def execute(
         _claimed(folder),
         closing(Database(folder, writable=True)) as database,
         closing(Database(folder, REPLIES, writable=True)) as replies,
+        closing((models := models_class(settings, replies)).store),
     ):
-        models, bars = models_class(settings, replies), Bars(progress)
+        bars = Bars(progress)
         try:
             lineup, sample, chosen, manifest = _prepare(models, database, bars)
             # All is checked: from here on the folder holds this run.
@@ -161,6 +162,7 @@ def _plan(settings: Settings, corpus: CorpusInfo, lineup: Lineup, sample: list[S
         manifest.machine,
         platform.node(),
         settings.base_url,
+        manifest.settings["store"],
         settings.mode,
         settings.reply_tokens,
     ]

@@ -9,9 +9,10 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage, HumanMessage
 
 from memtrial.strategies.agent.messages import role_of, to_turn
-from memtrial.strategies.agent.models import LangChainChat, LangChainEmbedder, LazyEmbedder
+from memtrial.strategies.agent.models import LangChainChat, named_embedder
 from memtrial.strategies.core.errors import MemtrialError
 from memtrial.strategies.core.history import History
+from memtrial.strategies.core.long_term import LongTerm
 from memtrial.strategies.core.packing import pack
 from memtrial.strategies.core.prompt import assemble
 from memtrial.strategies.core.registry import resolve
@@ -41,10 +42,9 @@ class Recipe:
         self.blueprint = resolve(strategy)
         self.budget = self.blueprint.budget_under(budget)
         self.count_tokens = tokenizer if callable(tokenizer) else load_tokenizer(tokenizer or DEFAULT_MODEL)
-        named = embedder or MINILM_INT8
-        self.embedder = LazyEmbedder(named) if isinstance(named, str) else LangChainEmbedder(named)
+        self.embedder, self.embedder_name = named_embedder(embedder or MINILM_INT8)
         self.chat = None if chat_model is None else LangChainChat(chat_model, self.count_tokens)
-        Conversation(self, {})
+        self.uses_long_term = Conversation(self, {}).services.uses_long_term
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,10 @@ class Request:
         asked = next((n for n in reversed(range(len(roles))) if roles[n] == "user"), start)
         return cls(messages[:start], messages[start:asked], messages[asked:])
 
+    def finished(self) -> "Request":
+        """With the current exchange as part of the history."""
+        return Request(self.system, [*self.history, *self.current], ())
+
     @property
     def query(self) -> Query:
         question = to_turn(self.current[0], "question") if self.current else Turn("question", "user", "")
@@ -69,13 +73,16 @@ class Request:
 
 
 class Conversation:
-    def __init__(self, recipe: Recipe, replies: Replies) -> None:
+    def __init__(self, recipe: Recipe, replies: Replies, long_term: LongTerm | None = None) -> None:
         self._recipe = recipe
+        self._long_term = long_term
         self._history = History(recipe.count_tokens)
         self._chat = recipe.chat and _KeptChat(recipe.chat, replies, self._history)
-        self.memory = recipe.blueprint.build(
-            Services(recipe.count_tokens, recipe.embedder, self._chat, budget=recipe.budget)
+        place = (lambda: long_term) if long_term else None
+        self.services = Services(
+            recipe.count_tokens, recipe.embedder, self._chat, budget=recipe.budget, long_term=place
         )
+        self.memory = recipe.blueprint.build(self.services)
 
     @property
     def replies(self) -> Replies:
@@ -87,7 +94,7 @@ class Conversation:
         turns = [to_turn(message, f"t{number}") for number, message in enumerate(request.history)]
         known = self._history.turns
         if turns[: len(known)] != known:
-            return Conversation(self._recipe, {**self.replies, **replies}).following(request, replies)
+            return Conversation(self._recipe, {**self.replies, **replies}, self._long_term).following(request, replies)
         if self._chat:
             # Another process may have served this thread since.
             self._chat.known = {**self._chat.known, **replies}

@@ -1,30 +1,43 @@
 """Any strategy as middleware for `create_agent`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import warnings
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from threading import Lock
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NamedTuple, NotRequired
 
 from cachetools import LRUCache
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import ExtendedModelResponse, PrivateStateAttr
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AnyMessage
 from langgraph.config import get_config
+from langgraph.runtime import Runtime
 from langgraph.types import Command
 
 from memtrial.strategies.agent.conversation import Conversation, Recipe, Replies, Request
 from memtrial.strategies.core.errors import MemtrialError
+from memtrial.strategies.core.long_term import LongTerm
 from memtrial.strategies.core.memory import recall_async
 from memtrial.strategies.core.services import TokenCounter
 
 STATE_VERSION = 1
+_NOT_SHARED = (
+    "this strategy will remember nothing across threads: give create_agent a store=, and each call a user_id in its "
+    "context or in config['configurable']"
+)
 
 Response = ModelResponse[Any] | ExtendedModelResponse[Any]
 
 
 class MemoryState(AgentState[Any]):
     memtrial: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
+
+
+class _Thread(NamedTuple):
+    name: str
+    long_term: LongTerm | None = None
 
 
 class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -50,14 +63,14 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         if max_threads < 1:
             raise MemtrialError("max_threads must be at least 1")
         self._recipe = Recipe(strategy, budget, tokenizer, embedder, chat_model)
-        self._idle: LRUCache[object, Conversation] = LRUCache(max_threads)
+        self._idle: LRUCache[_Thread, Conversation] = LRUCache(max_threads)
         self._lock = Lock()
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> Response:
-        thread, split = _thread_of(request), Request.of(request.messages)
-        conversation = self._take(thread, split, _stored(request))
+        thread, split = self._thread(request.messages, request.runtime), Request.of(request.messages)
+        conversation = self._take(thread, split, _stored(request.state))
         messages = conversation.prompt(split, conversation.memory.recall(split.query))
         replies = self._give_back(thread, conversation)
         return _storing(replies, request, handler(request.override(messages=messages)))
@@ -65,39 +78,63 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> Response:
-        thread, split = _thread_of(request), Request.of(request.messages)
-        conversation = await asyncio.to_thread(self._take, thread, split, _stored(request))
+        thread, split = self._thread(request.messages, request.runtime), Request.of(request.messages)
+        conversation = await asyncio.to_thread(self._take, thread, split, _stored(request.state))
         selections = await recall_async(conversation.memory, split.query)
         messages = await asyncio.to_thread(conversation.prompt, split, selections)
         replies = self._give_back(thread, conversation)
         return _storing(replies, request, await handler(request.override(messages=messages)))
 
-    def _take(self, thread: object, request: Request, replies: Replies) -> Conversation:
+    def after_agent(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        """A thread's last exchange is followed by no model call, and would otherwise never reach the store."""
+        if not self._recipe.uses_long_term:
+            return None
+        thread = self._thread(state["messages"], runtime)
+        replies = self._give_back(thread, self._take(thread, Request.of(state["messages"]).finished(), _stored(state)))
+        return None if replies == _stored(state) else _state_of(replies)
+
+    async def aafter_agent(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        return await asyncio.to_thread(self.after_agent, state, runtime)
+
+    def _thread(self, messages: Sequence[AnyMessage], runtime: Runtime[Any]) -> _Thread:
+        given = get_config().get("configurable", {})
+        name = given.get("thread_id")
+        name = f"first message {messages[0].id if messages else ''}" if name is None else str(name)
+        if not self._recipe.uses_long_term:
+            return _Thread(name)
+        context = runtime.context
+        user = context.get("user_id") if isinstance(context, Mapping) else getattr(context, "user_id", None)
+        user = given.get("user_id") if user is None else user
+        if runtime.store is None or user in (None, ""):
+            warnings.warn(_NOT_SHARED, stacklevel=1)
+            return _Thread(name)
+        return _Thread(name, LongTerm(runtime.store, str(user), name, self._recipe.embedder_name))
+
+    def _take(self, thread: _Thread, request: Request, replies: Replies) -> Conversation:
         # A memory in use is out of the cache. So no two calls share one, and one that raises is never seen again.
         with self._lock:
             held = self._idle.pop(thread, None)
-        return (held or Conversation(self._recipe, replies)).following(request, replies)
+        return (held or Conversation(self._recipe, replies, thread.long_term)).following(request, replies)
 
-    def _give_back(self, thread: object, conversation: Conversation) -> Replies:
+    def _give_back(self, thread: _Thread, conversation: Conversation) -> Replies:
         replies = conversation.replies
         with self._lock:
             self._idle[thread] = conversation
         return replies
 
 
-def _thread_of(request: ModelRequest[Any]) -> object:
-    thread_id = get_config().get("configurable", {}).get("thread_id")
-    return thread_id if thread_id is not None else ("first message", request.messages[0].id if request.messages else "")
+def _state_of(replies: Replies) -> dict[str, Any]:
+    return {"memtrial": {"version": STATE_VERSION, "replies": replies}}
 
 
-def _stored(request: ModelRequest[Any]) -> Replies:
-    stored: Any = request.state.get("memtrial") or {"version": STATE_VERSION, "replies": {}}
+def _stored(state: Mapping[str, Any]) -> Replies:
+    stored = state.get("memtrial") or _state_of({})["memtrial"]
     if stored["version"] > STATE_VERSION:
         raise MemtrialError(f"this thread's checkpoint has memtrial state {stored['version']}, from a newer release")
     return dict(stored["replies"])
 
 
 def _storing(replies: Replies, request: ModelRequest[Any], response: ModelResponse[Any]) -> Response:
-    if replies == _stored(request):
+    if replies == _stored(request.state):
         return response
-    return ExtendedModelResponse(response, Command(update={"memtrial": {"version": STATE_VERSION, "replies": replies}}))
+    return ExtendedModelResponse(response, Command(update=_state_of(replies)))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
 
-from memtrial.strategies.core.services import Completion, TokenCounter, Vectors
+from memtrial.strategies.core.services import Completion, Embedder, TokenCounter, Vectors
 from memtrial.strategies.models.embedders import load_embedder, unit_length
 
 
@@ -31,6 +31,15 @@ class LazyEmbedder:
 
     def embed_query(self, text: str) -> Vectors:
         return load_embedder(self._name).embed_query(text)
+
+
+def named_embedder(given: str | Embeddings) -> tuple[Embedder, str]:
+    """The embedder, and a name that tells its vectors from another model's."""
+    if isinstance(given, str):
+        return LazyEmbedder(given), given
+    settings = (getattr(given, name, None) for name in ("model", "model_name", "model_id", "dimensions", "size"))
+    name = " ".join([type(given).__name__, *(str(value) for value in settings if isinstance(value, str | int))])
+    return LangChainEmbedder(given), name
 
 
 class LangChainChat:

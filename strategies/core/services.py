@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memtrial.strategies.core.errors import MemtrialError
+from memtrial.strategies.core.long_term import LongTerm, private_long_term
 from memtrial.strategies.core.turn import Turn
 
 Vectors = NDArray[np.float32]
@@ -57,12 +58,15 @@ class Services:
         *,
         budget: int | None = None,
         seed: int = 0,
+        long_term: Callable[[], LongTerm] | None = None,
     ) -> None:
         self.count_tokens = count_tokens
         self.budget = budget
         self.seed = seed
         self._embedder = embedder
         self._chat = chat
+        self._find_long_term = long_term or private_long_term
+        self._long_term: LongTerm | None = None
         self._usage: Counter[str] = Counter()
         self._lock = threading.Lock()
 
@@ -90,6 +94,15 @@ class Services:
         completion = chat.complete(prompt, max_tokens)
         self.charge(llm_input_tokens=completion.input_tokens, llm_output_tokens=completion.output_tokens)
         return completion.text
+
+    def long_term(self) -> LongTerm:
+        """The store, user and thread for what must outlast this dialogue."""
+        self._long_term = self._long_term or self._find_long_term()
+        return self._long_term
+
+    @property
+    def uses_long_term(self) -> bool:
+        return self._long_term is not None
 
     def require_chat(self) -> Chat:
         if self._chat is None:

@@ -1,0 +1,1 @@
+"""What `memtrial store` measures and prints."""

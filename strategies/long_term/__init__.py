@@ -1,0 +1,1 @@
+"""Strategies whose memories last across visits, in any LangGraph `BaseStore`."""

@@ -1,0 +1,1 @@
+"""A LangGraph `BaseStore` that gives one answer on every backend."""
