@@ -12,8 +12,8 @@ from memtrial.strategies.text.facts import facts
 from memtrial.strategies.text.words import fold, terms
 
 _PROMPT = """List the lasting facts and preferences that the writer of this message states about themselves. Reply \
-with one JSON object alone, from a short subject to the fact, or with {{}} if there are none. To correct a fact, reuse its \
-subject.
+with one JSON object alone, from a short subject to the fact, or with {{}} if there are none. To correct a fact, reuse \
+its subject.
 
 Known subjects: {subjects}
 
