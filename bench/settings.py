@@ -119,6 +119,9 @@ class Settings(Strict):
     chat_model: Model | None = None
     base_url: Annotated[str, AfterValidator(checked_url)] | None = None
     store: Annotated[tuple[str, ...], BeforeValidator(_one_or_more), PlainSerializer(_without_credentials)] = ()
+    # No figure depends on these two, so a run doesn't record them.
+    jobs: Annotated[int, Field(ge=1, le=256, exclude=True)] = 1
+    scheduler: Annotated[str | None, Field(exclude=True)] = None
     timeout: PositiveFloat = 120
     mode: Literal["cold", "conversational"] = "cold"
     concurrency: Annotated[tuple[Annotated[int, Field(ge=1, le=1024)], ...], BeforeValidator(_listed)] = ()
@@ -142,6 +145,8 @@ class Settings(Strict):
             raise ValueError("--answers and --concurrency need a reader")
         if not self.answers and (self.judge or self.answer_limit):
             raise ValueError("--judge and --answer-limit need --answers")
+        if self.scheduler and self.jobs > 1:
+            raise ValueError("choose --jobs or --scheduler, not both")
         models = (self.reader, self.chat_model, self.embedder, self.judge)
         if self.base_url and not any(model and model.startswith("openai:") for model in models):
             raise ValueError("--base-url is for a model written openai:MODEL")

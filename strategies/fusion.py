@@ -19,11 +19,11 @@ class Fusion(Strategy):
     def __init__(
         self,
         services: Services,
-        short: Annotated[Part, Field(description="The short-term memory")] = "window",
-        long: Annotated[Part, Field(description="The long-term memory")] = "vector",
+        short: Annotated[Part, Field(description="The short-term memory")] = "focus",
+        long: Annotated[Part, Field(description="The long-term memory")] = "hybrid",
         short_weight: Annotated[float, Field(ge=0, description="Its share of the selections; 0 turns it off")] = 0.6,
         long_weight: Annotated[float, Field(ge=0, description="Its share of the selections; 0 turns it off")] = 0.4,
-        turns: Annotated[int | None, Field(gt=0, description="How many selections in all (10)")] = None,
+        turns: Annotated[int | None, Field(gt=0, description="At most this many selections (all)")] = None,
         evict: Annotated[
             float,
             Field(
@@ -38,7 +38,7 @@ class Fusion(Strategy):
             raise MemtrialError("fusion needs short_weight or long_weight above 0")
         self._parts = [Erasable(part, services) for part, _ in chosen]
         self._weights = [weight for _, weight in chosen]
-        self._limit = services.count_limit(turns, 10)
+        self._limit = turns
         self._steps = Steps(services, evict, self._recall_afresh) if evict else None
 
     def observe(self, turn: Turn) -> None:

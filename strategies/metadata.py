@@ -1,6 +1,6 @@
 import math
 import sys
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Literal
@@ -9,11 +9,15 @@ from pydantic import Field
 
 from memtrial.strategies import Query, Services, Strategy, Turn, Whole
 from memtrial.strategies.model_tagger import ModelTagger
+from memtrial.strategies.text.cues import subject_terms
 from memtrial.strategies.text.entities import entities
 from memtrial.strategies.text.intents import IMPORTANT, intents
 from memtrial.strategies.text.words import fold, holds
 
 _HIGH_PRIORITIES = frozenset({"high", "urgent", "critical", "高", "紧急"})
+_IN_PLAY = 4  # turns
+_RARE_SHARE = 0.03
+"""A word in so few of the turns names a thing, though it has no capital."""
 
 
 class Metadata(Strategy):
@@ -39,6 +43,8 @@ class Metadata(Strategy):
         self._high: list[int] = []
         self._by_intent: defaultdict[str, list[int]] = defaultdict(list)
         self._by_entity: defaultdict[str, list[int]] = defaultdict(list)
+        self._by_term: defaultdict[str, list[int]] = defaultdict(list)
+        self._in_play: deque[frozenset[str]] = deque(maxlen=_IN_PLAY)
         self._tagged_values: set[str] = set()
 
     def observe(self, turn: Turn) -> None:
@@ -52,17 +58,25 @@ class Metadata(Strategy):
         guessed = intents(turn.text) & {"error"} if turn.role == "tool" else intents(turn.text)
         for intent in self._tag_values(turn, "intent") or guessed:
             self._by_intent[intent].append(position)
-        for entity in self._tag_values(turn, "entities") or entities(turn.text):
+        tagged = self._tag_values(turn, "entities")
+        self._in_play.append(tagged or entities(turn.content))
+        for entity in self._in_play[-1]:
             self._by_entity[entity].append(position)
+        for term in () if tagged or turn.role == "tool" else subject_terms(turn.text):
+            self._by_term[term].append(position)
 
     def recall(self, query: Query) -> Iterator[Whole]:
         folded = fold(query.text)
         named = {value for value in self._tagged_values if holds(folded, value)}
+        # A follow-up such as "book it for 3" is about whatever was named last.
+        about = (entities(query.text) | named) & self._by_entity.keys() or frozenset().union(*self._in_play)
+        rare = len(self._turns) * _RARE_SHARE
         matches = [
             self._high,
             *(self._by_intent.get(intent, []) for intent in sorted(self._important)),
             *(self._by_intent.get(intent, []) for intent in sorted(intents(query.text) | named)),
-            *(self._by_entity.get(entity, []) for entity in sorted(entities(query.text) | named)),
+            *(self._by_entity[entity] for entity in sorted(about)),
+            *(found for term in sorted(subject_terms(query.text)) if len(found := self._by_term.get(term, [])) <= rare),
         ]
         scores: defaultdict[int, float] = defaultdict(float)
         for positions in filter(None, matches):

@@ -28,7 +28,7 @@ class Vector(Strategy):
     def observe(self, turn: Turn) -> None:
         self._cache.clear()
         if turn.content.strip():
-            self._index.add(turn.id, self._services.embed([turn.content]))
+            self._index.add(turn.id, self._services.embed([turn.content])[0])
 
     def forget(self, turn_ids: Collection[str]) -> None:
         self._cache.clear()

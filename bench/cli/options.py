@@ -46,7 +46,7 @@ RUN_OPTIONS: OptionTable = {
     "label_topics": (bool, "Have the chat model label topics."),
     "timed": (int, f"How many probes to time. [default: {defaults.TIMED_PROBES}]"),
     "base_url": (str, "The OpenAI-compatible server of models written openai:MODEL."),
-    "timeout": (float, "Seconds to wait for an endpoint. [default: 120]"),
+    "timeout": (float, "Seconds to wait for an endpoint, or for a cluster's first worker. [default: 120]"),
     "mode": (str, "cold (no prefix reuse) or conversational. [default: cold]"),
     "concurrency": (str, "Also replay this many dialogues at once, such as 1,4,16."),
     "reply_tokens": (int, "The longest reply to a timed request or from the judge. [default: 16]"),

@@ -32,8 +32,12 @@ class CachedEmbedder:
 
     def expect(self, texts: Sequence[str]) -> None:
         """Name the next dialogue's turns. The first miss embeds them in batches; no miss loads no model."""
+        if texts != self._expected:
+            self._recent.clear()
         self._expected = texts
-        self._recent.clear()
+
+    def close(self) -> None:
+        self._database.close()
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         if not self.enabled:
@@ -41,7 +45,7 @@ class CachedEmbedder:
         with self._lock:
             if missing := [text for text in texts if self._find("turn", text) is None]:
                 missing += [text for text in self._expected if self._find("turn", text) is None]
-                missing, self._expected = list(dict.fromkeys(missing)), ()
+                missing = list(dict.fromkeys(missing))
                 # Kept batch by batch, so a stop loses little and a paid embedding is not bought twice.
                 for start in range(0, len(missing), _BATCH):
                     batch = missing[start : start + _BATCH]

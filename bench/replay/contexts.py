@@ -1,40 +1,75 @@
 """The untimed pass: every arm at every probe."""
 
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
+from typing import NamedTuple
+
+import msgspec
 
 from memtrial.corpora.dialogue import Case, Dialogue
 from memtrial.folder.database import Database
 from memtrial.folder.manifest import Arm, Manifest
-from memtrial.folder.records import Record, Sizes
+from memtrial.folder.records import Sizes
 from memtrial.replay.lineup import Lineup
-from memtrial.replay.player import StrategyFailure, blamed_on
+from memtrial.replay.player import StrategyFailure, replay
+from memtrial.replay.units import work
+from memtrial.replay.workers import Workers
 from memtrial.strategies.core.services import MESSAGE_OVERHEAD, TokenCounter, turn_tokens
 
+_QUEUED_PER_WORKER = 16
 
-def replay_all(lineup: Lineup, database: Database, manifest: Manifest, advance: Callable[[], None]) -> None:
+
+class _Due(NamedTuple):
+    arm: Arm
+    key: str
+    case: Case
+    sent: Future[bytes | StrategyFailure | None] | None
+
+
+def replay_all(
+    lineup: Lineup, database: Database, manifest: Manifest, workers: Workers | None, advance: Callable[[], None]
+) -> None:
+    """Results are taken in the order of a serial run, so that the same failure is the first."""
+    queue: deque[_Due] = deque()
+    portable = lineup.portable() if workers else set()
+
+    def finish(arm: Arm, key: str, case: Case, sent: Future[bytes | StrategyFailure | None] | None) -> None:
+        outcome = workers.result(sent) if workers and sent else None
+        if outcome is None and arm.error is None:
+            portable.discard(arm.spec)
+            outcome = _replay_here(lineup, arm, case)
+        if isinstance(outcome, StrategyFailure):
+            arm.error = arm.error or str(outcome)
+        elif outcome is not None:
+            database.put(arm.series, {key: msgspec.Raw(outcome)})
+        advance()
+
     for key, case in database.cases():
-        lineup.toolkit.embedder.expect([turn.content for turn in case.dialogue.turns])
         if not database.has(manifest.sizes_series, key):
             database.put(manifest.sizes_series, {key: measure_sizes(case.dialogue, lineup.toolkit.count_tokens)})
+        encoded = msgspec.json.encode(case) if portable else b""
         for arm in lineup.arms:
             if database.has(arm.series, key):
                 manifest.reused += 1
-            elif arm.error is None:
-                try:
-                    database.put(arm.series, {key: replay(lineup, arm, case)})
-                except StrategyFailure as failure:
-                    arm.error = str(failure)
-            advance()
+                advance()
+                continue
+            away = workers if arm.spec in portable and arm.error is None else None
+            queue.append(_Due(arm, key, case, away.executor.submit(work, lineup.unit(arm, encoded)) if away else None))
+            if len(queue) > (workers.count * _QUEUED_PER_WORKER if workers else 0):
+                finish(*queue.popleft())
+    while queue:
+        finish(*queue.popleft())
+
+
+def _replay_here(lineup: Lineup, arm: Arm, case: Case) -> bytes | StrategyFailure:
+    lineup.toolkit.embedder.expect([turn.content for turn in case.dialogue.turns])
+    try:
+        return msgspec.json.encode(replay(lambda: lineup.start(arm, case), case))
+    except StrategyFailure as failure:
+        return failure
+    finally:
         lineup.toolkit.models.store.clear()
-
-
-def replay(lineup: Lineup, arm: Arm, case: Case) -> list[Record]:
-    records, player = [], None
-    for probe in case.dialogue.probes:
-        with blamed_on(probe):
-            player = player or lineup.start(arm, case)
-            records.append(player.record(probe))
-    return records
 
 
 def measure_sizes(dialogue: Dialogue, count_tokens: TokenCounter) -> Sizes:

@@ -49,6 +49,7 @@ def estimate(settings: Settings, *, progress: bool) -> Table:
     offline = {"reader": "none", "tokenizer": settings.tokenizer_name, "timed": 0, "concurrency": (), "answers": False}
     offline |= {
         "store": (),
+        "scheduler": None,
         "chat_model": None,
         "judge": None,
         "embedder": None if remote_embedder else settings.embedder,

@@ -7,8 +7,8 @@ from memtrial.corpora.dialogue import Case
 from memtrial.folder.database import digest
 from memtrial.folder.manifest import Arm
 from memtrial.models.toolkit import Toolkit
-from memtrial.replay import provenance
 from memtrial.replay.player import AnyPlayer, blueprint_of, is_peer, start_player
+from memtrial.replay.units import Unit, code_of
 from memtrial.strategies.core.errors import MemtrialError
 from memtrial.strategies.core.registry import Blueprint
 from memtrial.strategies.summary import Summary
@@ -19,9 +19,11 @@ class Lineup:
         self.toolkit = toolkit
         self.arms: list[Arm] = []
         self._blueprints: dict[str, Blueprint] = {}
+        self._code: dict[str, dict[str, str]] = {}
 
     def add(self, spec: str, budgets: Sequence[int | None]) -> list[Arm]:
         blueprint = self._blueprints[spec] = blueprint_of(spec)
+        self._code[spec] = code_of(blueprint)
         added = []
         for budget in dict.fromkeys(map(blueprint.budget_under, budgets)):
             name = spec if budget is None or len(budgets) == 1 else f"{spec} @{budget}"
@@ -41,6 +43,18 @@ class Lineup:
     def start(self, arm: Arm, case: Case) -> AnyPlayer:
         return start_player(arm.spec, self._blueprints[arm.spec], self.toolkit.services(arm.budget), case)
 
+    def portable(self) -> set[str]:
+        """The SPECs that another process can import: not those defined in the running script or notebook."""
+        return {
+            spec
+            for spec, blueprint in self._blueprints.items()
+            if all(part.factory.__module__ != "__main__" for part in blueprint.walk())
+        }
+
+    def unit(self, arm: Arm, case: bytes) -> Unit:
+        settings, embedder = self.toolkit.settings, str(self.toolkit.names["embedder"])
+        return Unit(arm.spec, arm.budget, settings.seed, settings.tokenizer_name, embedder, case, self._code[arm.spec])
+
     def _try_building(self, spec: str, blueprint: Blueprint, budget: int | None) -> object:
         """Wrong set-up stops the run before it starts. A plugin's own crash is left for the replay to report."""
         try:
@@ -51,7 +65,7 @@ class Lineup:
             return None
 
     def _series(self, spec: str, blueprint: Blueprint, budget: int | None) -> str:
-        code = [provenance.own_code(), provenance.plugin_code(blueprint), provenance.versions()]
+        code = self._code[spec]
         return digest([spec, _parameters(blueprint), budget, self.toolkit.names, self.toolkit.settings.seed, code])
 
 

@@ -1,6 +1,6 @@
 """One strategy going through one dialogue. Only the oracle's player is given labels."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -116,3 +116,12 @@ def start_player(spec: str, blueprint: Blueprint, services: Services, case: Case
     if spec == ORACLE:
         return _OraclePlayer(memory, services, case.dialogue, case.labels)
     return Player(memory, services, case.dialogue)
+
+
+def replay(start: Callable[[], AnyPlayer], case: Case) -> list[Record]:
+    records, player = [], None
+    for probe in case.dialogue.probes:
+        with blamed_on(probe):
+            player = player or start()
+            records.append(player.record(probe))
+    return records

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -26,6 +26,7 @@ from memtrial.replay.load import load_all
 from memtrial.replay.overflow import buffer_cap
 from memtrial.replay.player import blueprint_of
 from memtrial.replay.timing import Sampled, sample_probes, time_all
+from memtrial.replay.workers import open_workers
 from memtrial.scoring.before_after import choose_pair
 from memtrial.scoring.summary import summarise
 from memtrial.settings import Settings
@@ -43,8 +44,10 @@ def execute(
         closing(Database(folder, writable=True)) as database,
         closing(Database(folder, REPLIES, writable=True)) as replies,
         closing((models := models_class(settings, replies)).store),
+        ExitStack() as until_replayed,
     ):
         bars = Bars(progress)
+        workers = until_replayed.enter_context(open_workers(settings))
         try:
             lineup, sample, chosen, manifest = _prepare(models, database, bars)
             # All is checked: from here on the folder holds this run.
@@ -54,6 +57,9 @@ def execute(
             database.keep_only([] if fresh else manifest.series)
             if fresh:
                 replies.keep_only([])
+            # The workers are gone before any clock starts.
+            with until_replayed, bars.step("Replaying", manifest.corpus.dialogues * len(lineup.arms)) as advance:
+                replay_all(lineup, database, manifest, workers, advance)
             _measure(lineup, sample, chosen, database, manifest, bars)
         except CostLimit:
             raise MemtrialError(
@@ -87,8 +93,6 @@ def _measure(
     lineup: Lineup, sample: list[Sampled], chosen: Chosen, database: Database, manifest: Manifest, bars: Bars
 ) -> None:
     settings = lineup.toolkit.settings
-    with bars.step("Replaying", manifest.corpus.dialogues * len(lineup.arms)) as advance:
-        replay_all(lineup, database, manifest, advance)
     with bars.step("Timing", len(sample)) as advance:
         time_all(lineup, sample, database, manifest, advance)
     if settings.concurrency:

@@ -63,6 +63,7 @@ class _Packer:
         self._budget = budget
         self._used = 0
         self._tokens: dict[int, int] = {}
+        self._wanted_whole: set[int] = set()  # A turn that only came with its tool group may still be cut.
         self._parts: dict[int, frozenset[str]] = {}
         self._excerpts: dict[int, Fragment] = {}
         self._notes: dict[str, Fragment] = {}
@@ -77,6 +78,7 @@ class _Packer:
     def add_whole(self, position: int) -> bool:
         if not self._place(position, self._history.tokens[position]):
             return False
+        self._wanted_whole.add(position)
         if position in self._excerpts:
             del self._excerpts[position], self._parts[position]
         return True
@@ -87,7 +89,7 @@ class _Packer:
         wanted = frozenset(parts) | self._parts.get(position, frozenset())
         if not wanted <= available:
             raise SelectionError(f"an excerpt of turn {turn.id!r} is not made of its sentences, lines or records")
-        if wanted == available or (position in self._tokens and position not in self._excerpts):
+        if wanted == available or position in self._wanted_whole:
             return self.add_whole(position)
         text = render_excerpt(turn.text, wanted)
         tokens = turn_tokens(replace(turn, text=text, attachments=0), self._history.count_tokens)

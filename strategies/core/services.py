@@ -69,6 +69,8 @@ class Services:
         self._long_term: LongTerm | None = None
         self._usage: Counter[str] = Counter()
         self._lock = threading.Lock()
+        self._shared: tuple[str, bool, Vectors] | None = None
+        self._sharing = threading.Lock()
 
     def turn_tokens(self, turn: Turn) -> int:
         """What the whole turn takes of the budget."""
@@ -86,6 +88,13 @@ class Services:
 
     def embed_query(self, text: str) -> Vectors:
         return self._charged_embedder([text]).embed_query(text)
+
+    def shared_embedding(self, text: str, *, query: bool = False) -> Vectors:
+        """One text's vector. When the parts of a memory ask for it in a row, it is computed and charged once."""
+        with self._sharing:
+            if self._shared is None or self._shared[:2] != (text, query):
+                self._shared = text, query, self.embed_query(text) if query else self.embed([text])[0]
+            return self._shared[2]
 
     def complete(self, prompt: str, max_tokens: int = 256) -> str:
         """The chat model's reply to one user message."""

@@ -85,6 +85,16 @@ def test_metadata_guesses_tags_in_both_languages():
     assert set(ranked(memory, "上海能退款吗")) == {"t0", "t3", "t4"}
 
 
+def test_metadata_takes_a_follow_up_to_be_about_what_was_named_last():
+    turns = chat("Tell me of Rome.", "It is old.", "ok", "Fine.", "Is Hotel Lux near?", "Yes.")
+    assert ranked(memory_of("metadata", turns), "Take it for 3 nights.") == ["t4"]
+
+
+def test_metadata_takes_a_rare_word_for_an_entity():
+    turns = chat("my kayak leaks", *["my day was long"] * 60)
+    assert ranked(memory_of("metadata", turns), "a day in the kayak") == ["t0"]
+
+
 def test_metadata_prefers_the_applications_tags():
     tags = [{"intent": "chat"}, {"priority": "High"}, {"entities": "gold plan, x"}, {"intent": "upgrade"}]
     turns = [replace(t, tags=tag) for t, tag in zip(chat("Remember it.", "a", "b", "c"), tags, strict=True)]

@@ -1,0 +1,106 @@
+from collections.abc import Collection, Iterator, Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from memtrial.strategies import Excerpt, Query, Selection, Services, Strategy, Turn, Whole, pieces
+from memtrial.strategies.core.switches import switched_off
+from memtrial.strategies.search.signals import paused
+from memtrial.strategies.text.cues import cues, subject_terms
+from memtrial.strategies.text.entities import entities
+from memtrial.strategies.text.intents import intents
+from memtrial.strategies.text.words import fold, holds
+from memtrial.strategies.topics.records import records_in_play
+from memtrial.strategies.topics.tracker import TopicTracker
+
+PARTS = ("topics", "carry-over", "records", "repeats", "standing")
+
+_STANDING = 5
+_RECORDS_AHEAD = 1
+_ALTERNATIVES_AHEAD = 3
+_EXCHANGES_TO_SETTLE = 2
+_CARRIED_RESULTS = 2
+_CARRIED_TOKENS = 60
+
+
+class Focus(Strategy):
+    """The current topic's turns, with tool results cut to the records in play, and what earlier topics carry over."""
+
+    def __init__(
+        self,
+        services: Services,
+        without: Annotated[str, Field(description=f"Parts to turn off, joined by +: {', '.join(PARTS)}")] = "",
+    ) -> None:
+        self._services = services
+        self._off = switched_off(without, PARTS)
+        self._standing: list[Turn] = []
+        self._tracker = TopicTracker(services)
+
+    def observe(self, turn: Turn) -> None:
+        asks_to_remember = turn.role == "user" and not turn.speaker and "remember" in intents(turn.text)
+        if turn.role == "system" or (asks_to_remember and "standing" not in self._off):
+            self._standing = [*self._standing, turn][-_STANDING:]
+        if turn.role != "system":
+            self._tracker.observe(turn)
+
+    def forget(self, turn_ids: Collection[str]) -> None:
+        self._standing = [turn for turn in self._standing if turn.id not in turn_ids]
+        self._tracker.forget(turn_ids)
+
+    def recall(self, query: Query) -> Iterator[Selection]:
+        standing = [Whole(turn.id) for turn in reversed(self._standing)]
+        exchanges = self._tracker.exchanges
+        if not exchanges or self._asked_from_outside(query):
+            yield from standing
+            return
+        start = 0 if "topics" in self._off else self._tracker.topic_start(query)
+        earlier = [turn for exchange in exchanges[:start] for turn in exchange.turns]
+        current = [turn for exchange in exchanges[start:] for turn in exchange.turns]
+        if current:
+            yield from self._topic(current, len(current) - len(exchanges[-1].turns), query)
+        yield from standing
+        settled = len(exchanges) - start >= _EXCHANGES_TO_SETTLE or any(turn.tool_calls for turn in current)
+        if not settled and "carry-over" not in self._off and not paused(exchanges[-1].turns[-1].time, query.time):
+            yield from self._carried(earlier)
+
+    def _asked_from_outside(self, query: Query) -> bool:
+        """A question that names someone in a transcript is about the transcript, not its next line."""
+        speakers = {turn.speaker for exchange in self._tracker.exchanges for turn in exchange.turns if turn.speaker}
+        return "question" in cues(query.text) and any(holds(fold(query.text), name) for name in speakers)
+
+    def _topic(self, turns: Sequence[Turn], latest: int, query: Query) -> Iterator[Selection]:
+        """Newest first: the last exchange, the last result, and each older turn that adds to them."""
+        covered, since, has_result, asked = set[str](), [query.text], False, cues(query.text)
+        for position, turn in reversed(list(enumerate(turns))):
+            own = subject_terms(turn.text)
+            if turn.role == "tool":
+                if not has_result or position >= latest or "repeats" in self._off:
+                    upcoming = _ALTERNATIVES_AHEAD if "alternative" in asked else _RECORDS_AHEAD
+                    yield Whole(turn.id) if "comparison" in asked else self._cut(turn, since, upcoming)
+                    has_result = has_result or bool(own)
+            elif turn.text:
+                since.append(turn.text)
+                if position >= latest or len(own - covered) > 1 or "repeats" in self._off:
+                    yield Whole(turn.id)
+                    covered |= own
+
+    def _carried(self, turns: Sequence[Turn]) -> Iterator[Selection]:
+        """A new topic often builds on the last: its calls, the chosen records, and names and numbers said since."""
+        names = {call.id: call.name for turn in turns for call in turn.tool_calls}
+        covered, tools, since, room = set[str](), set[str | None](), list[str](), _CARRIED_TOKENS
+        for turn in reversed(turns):
+            if turn.role == "tool":
+                tool = names.get(turn.tool_call_id or "")
+                if len(tools) < _CARRIED_RESULTS and tool not in tools and subject_terms(turn.text):
+                    tools.add(tool)
+                    yield self._cut(turn, since, 0)
+                continue
+            since.append(turn.text)
+            for piece in () if tools else pieces(turn.text):
+                if not entities(piece) <= covered and (cost := self._services.count_tokens(piece)) <= room:
+                    room -= cost
+                    covered |= entities(piece)
+                    yield Excerpt(turn.id, (piece,))
+
+    def _cut(self, result: Turn, newest_first: Sequence[str], upcoming: int) -> Selection:
+        return Whole(result.id) if "records" in self._off else records_in_play(result, newest_first[::-1], upcoming)

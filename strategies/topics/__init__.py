@@ -1,0 +1,1 @@
+"""Following the topic of a conversation, for `focus`."""
