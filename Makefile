@@ -1,6 +1,7 @@
 PYTHON ?= python3
 CORPUS ?= support
 ARGS ?=
+SPEED ?=
 
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
@@ -30,6 +31,7 @@ baseline: install
 
 microbench: install
 	$(BIN)/pytest benchmarks --benchmark-columns=median,iqr,rounds --benchmark-sort=name $(ARGS)
+	$(BIN)/python benchmarks/speed.py $(SPEED)
 
 notebooks: install .venv/jupyter
 	$(BIN)/jupyter nbconvert --execute --to html --output-dir results/runs/notebooks notebooks/*.ipynb

@@ -16,9 +16,9 @@ from memtrial.strategies.topics.records import matching_records
 
 # Log-odds that a turn is evidence, from scripts/fit_weights.py.
 WEIGHTS = {
-    "keywords": 0.09, "meaning": 0.65, "neighbours": 0.39, "reply": 0.13, "visit": 0.39, "speaker": 2.65, "when": 1.78,
-    "date": 2.95, "first person": 0.4, "novelty": 0.45, "lateness": -0.28, "question": -0.56, "length": -0.01,
-    "identifiers": 1.49, "tool result": 0.66,
+    "keywords": 0.09, "meaning": 0.64, "neighbours": 0.42, "reply": 0.13, "visit": 0.39, "speaker": 2.64,
+    "when": 1.77, "date": 2.94, "first person": 0.41, "novelty": 0.44, "lateness": -0.28, "question": -0.56,
+    "length": -0.02, "identifiers": 1.52, "tool result": 0.7,
 }  # fmt: skip
 _PARTS = (*(name for name in WEIGHTS if name not in TRAITS), "traits", "cost", "stopping")
 
