@@ -17,12 +17,17 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def _after_a_rest(side: Side, number: int) -> float:
+    time.sleep(0.3)  # A maths library's threads spin on after their work, which would slow the other side.
+    return side(number)
+
+
 def compare(what: str, against: str, ours: Side, theirs: Side, rounds: int) -> dict:
     """`ratio` is the geometric mean of our time over theirs, with a 95% t-interval over the rounds."""
     times = []
     for number in range(rounds):
         order = (ours, theirs) if number % 2 else (theirs, ours)
-        taken = {side: side(number) for side in order}
+        taken = {side: _after_a_rest(side, number) for side in order}
         times.append((taken[ours], taken[theirs]))
     logs = statistics.Clustered.of([math.log(mine / other) for mine, other in times], range(rounds))
     ratio = statistics.mean(logs).exponentiated()

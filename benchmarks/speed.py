@@ -47,7 +47,7 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, nargs="+", default=[1_000, 10_000, 100_000])
-    parser.add_argument("--rounds", type=int, choices=range(2, 16), default=9)
+    parser.add_argument("--rounds", type=int, choices=range(2, 10), default=9)
     parser.add_argument("--harness", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--out", type=Path, default=Path("results/runs/speed.json"))
     options = parser.parse_args()

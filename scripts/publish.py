@@ -16,6 +16,7 @@ from llama import llama_server
 from servers import PROGRAMS, database_server
 
 import memtrial
+from memtrial.strategies import focus, hybrid
 
 MEMTRIAL = [sys.executable, "-P", "-m", "memtrial"]
 RESULTS = Path("results")
@@ -33,9 +34,17 @@ LLM = "fusion lc-summarization:reply=48 langmem:reply=48 lc-summary-buffer:reply
 LONG_TERM = strategies("window store profile warmup")
 SUMMARISER = f"{UNTIMED} --chat-model openai:smollm2-135m {SERVER}"
 ON_SGD = f"run --corpus sgd --reader openai:smollm2-135m {SERVER} --reply-tokens 2"
+NO_SEARCH_PART = [f"fusion:long=(hybrid:without={part})" for part in hybrid.PARTS]
+NO_FOCUS_PART = [f"fusion:short=(focus:without={part})" for part in focus.PARTS]
+ABLATION = strategies(" ".join(["fusion", *NO_FOCUS_PART, *NO_SEARCH_PART])) + f" {UNTIMED} --jobs 2"
 RUNS = {
     "sgd": "run --corpus sgd",
     "locomo": "run --corpus locomo --timed 5",
+    "locomo-test": f"run --corpus locomo-test --budget 1000 {UNTIMED}",
+    "ablation-sgd": f"run --corpus sgd {ABLATION}",
+    "ablation-locomo": f"run --corpus locomo-test --budget 1000 {ABLATION}",
+    "float-embedder": f"run --corpus locomo-test --budget 1000 {UNTIMED} {strategies('vector fusion')} "
+    "--embedder sentence-transformers/all-MiniLM-L6-v2",
     "crosswoz": f"run --corpus crosswoz --tokenizer o200k_base {UNTIMED}",
     "longmemeval": f"run --corpus longmemeval --budget 2000 --tokenizer o200k_base {UNTIMED}",
     "locomo-sweep": f"sweep --corpus locomo {UNTIMED}",
@@ -63,6 +72,10 @@ def publish_stores() -> None:
         subprocess.run([*MEMTRIAL, "store", "bench", *urls, "--out", RESULTS / "stores.json"], check=True)
 
 
+def publish_speed() -> None:
+    subprocess.run([sys.executable, "benchmarks/speed.py", "--out", RESULTS / "speed.json"], check=True)
+
+
 def publish(name: str) -> None:
     folder, command = RESULTS / "runs" / name, RUNS[name]
     if address := re.search(r"127.0.0.1:(\d+)", command):
@@ -78,5 +91,6 @@ def publish(name: str) -> None:
 
 
 if __name__ == "__main__":
-    for chosen in sys.argv[1:] or [*RUNS, "stores"]:
-        publish_stores() if chosen == "stores" else publish(chosen)
+    others = {"stores": publish_stores, "speed": publish_speed}
+    for chosen in sys.argv[1:] or [*RUNS, *others]:
+        others[chosen]() if chosen in others else publish(chosen)

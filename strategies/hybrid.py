@@ -20,7 +20,7 @@ WEIGHTS = {
     "when": 1.77, "date": 2.94, "first person": 0.41, "novelty": 0.44, "lateness": -0.28, "question": -0.56,
     "length": -0.02, "identifiers": 1.52, "tool result": 0.7,
 }  # fmt: skip
-_PARTS = (*(name for name in WEIGHTS if name not in TRAITS), "traits", "cost", "stopping")
+PARTS = (*(name for name in WEIGHTS if name not in TRAITS), "traits", "cost", "stopping")
 
 _SHORT_HISTORY = 30
 _TURNS_PER_GUESS = 4
@@ -36,11 +36,11 @@ class Hybrid(Strategy):
         self,
         services: Services,
         turns: Annotated[int | None, Field(gt=0, description="At most this many turns (10)")] = None,
-        without: Annotated[str, Field(description=f"Parts to turn off, joined by +: {', '.join(_PARTS)}")] = "",
+        without: Annotated[str, Field(description=f"Parts to turn off, joined by +: {', '.join(PARTS)}")] = "",
     ) -> None:
         self._services = services
         self._limit = services.count_limit(turns, 10)
-        self._off = switched_off(without, _PARTS)
+        self._off = switched_off(without, PARTS)
         self._trait_weights = np.array([WEIGHTS[name] * ("traits" not in self._off) for name in TRAITS])
         self._trait_weights[TRAITS.index("length")] -= "cost" not in self._off
         self.index = SignalIndex()

@@ -8,6 +8,8 @@ from memtrial.strategies import Query, Selection, Services, Strategy, Turn, Whol
 from memtrial.strategies.cached import RecallCache
 from memtrial.strategies.search.nearest import NearestIndex
 
+_SHORT_TURN_TOKENS = 24
+
 
 class Vector(Strategy):
     """FAISS search over sentence embeddings, behind an LRU cache."""
@@ -21,6 +23,7 @@ class Vector(Strategy):
     ) -> None:
         self._services = services
         self._limit = services.count_limit(turns, 5)
+        self._expected = min(self._limit, 32 + (services.budget or 1000) // _SHORT_TURN_TOKENS)
         self._floor = floor
         self._cache = RecallCache(services, cache)
         self._index = NearestIndex()
@@ -40,6 +43,6 @@ class Vector(Strategy):
     def _search(self, query: Query) -> Iterator[Whole]:
         if not self._index:
             return iter(())
-        nearest = self._index.nearest(self._services.embed_query(query.text), min(self._limit, 64))
+        nearest = self._index.nearest(self._services.embed_query(query.text), self._expected)
         close = takewhile(lambda found: found[1] >= self._floor, islice(nearest, self._limit))
         return (Whole(turn_id) for turn_id, _ in close)

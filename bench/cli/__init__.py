@@ -1,5 +1,6 @@
 """The command line. It only parses and prints, and imports the harness late so that `--help` is quick."""
 
+import gc
 import io
 import sys
 from pathlib import Path
@@ -34,6 +35,8 @@ app.add_typer(store.app, name="store")
 def main() -> None:
     # A plugin in the current folder is found as `python -m` would find it, but shadows no library.
     sys.path.append(str(Path.cwd()))
+    # A replay makes millions of small records and few cycles; at the default, collecting takes an eighth of its time.
+    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from memtrial.strategies import Turn, pieces
-from memtrial.strategies.core.history import History
-from memtrial.strategies.core.packing import Context, Fragment
+from memtrial.strategies.core.history import Fragment, History
+from memtrial.strategies.core.packing import Context
 from memtrial.strategies.core.services import turn_tokens
 from memtrial.strategies.text.pieces import render_excerpt
 

@@ -1,8 +1,21 @@
 """The turns observed so far, with what packing needs to know about each."""
 
-from memtrial.strategies.core.errors import MemtrialError
+from dataclasses import dataclass, replace
+
+from memtrial.strategies.core.errors import MemtrialError, SelectionError
 from memtrial.strategies.core.services import TokenCounter, turn_tokens
 from memtrial.strategies.core.turn import Turn
+from memtrial.strategies.text.pieces import pieces, render_excerpt
+
+_REMEMBERED_EXCERPTS = 2048
+
+
+@dataclass(frozen=True, slots=True)
+class Fragment:
+    """The text of an excerpt or a note, and what it costs in the prompt."""
+
+    text: str
+    tokens: int
 
 
 class History:
@@ -17,6 +30,7 @@ class History:
         """Calls that lack a result, and results that lack a call. Providers reject a prompt with either."""
         self._awaited: set[str] = set()
         self._group: list[int] = []
+        self._excerpts: dict[tuple[int, frozenset[str]], Fragment] = {}
 
     def append(self, turn: Turn) -> None:
         if turn.id in self.positions:
@@ -29,6 +43,23 @@ class History:
             self._group = []
         if turn.tool_calls or turn.role == "tool":
             self._pair(turn, position)
+
+    def excerpt(self, position: int, parts: frozenset[str]) -> Fragment | None:
+        """None if the parts are the whole turn. Remembered, as a summary selects the same ones again and again."""
+        if known := self._excerpts.get((position, parts)):
+            return known
+        turn = self.turns[position]
+        available = frozenset(pieces(turn.text))
+        if not parts <= available:
+            raise SelectionError(f"an excerpt of turn {turn.id!r} is not made of its sentences, lines or records")
+        if parts == available:
+            return None
+        if len(self._excerpts) >= _REMEMBERED_EXCERPTS:
+            self._excerpts.clear()
+        text = render_excerpt(turn.text, parts)
+        fragment = Fragment(text, turn_tokens(replace(turn, text=text, attachments=0), self.count_tokens))
+        self._excerpts[position, parts] = fragment
+        return fragment
 
     def _pair(self, turn: Turn, position: int) -> None:
         self.unpaired.add(position)

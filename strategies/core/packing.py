@@ -2,24 +2,15 @@
 
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from memtrial.strategies.core.errors import SelectionError
-from memtrial.strategies.core.history import History
+from memtrial.strategies.core.history import Fragment, History
 from memtrial.strategies.core.selection import Excerpt, Note, Selection, Whole
-from memtrial.strategies.core.services import MESSAGE_OVERHEAD, turn_tokens
-from memtrial.strategies.text.pieces import pieces, render_excerpt
+from memtrial.strategies.core.services import MESSAGE_OVERHEAD
 
 MISFITS_ALLOWED = 16
 """Packing passes over this many selections that don't fit, then stops, so a lazy ranking is never drained."""
-
-
-@dataclass(frozen=True, slots=True)
-class Fragment:
-    """The text of an excerpt or a note, and what it costs in the prompt."""
-
-    text: str
-    tokens: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,20 +75,15 @@ class _Packer:
         return True
 
     def add_excerpt(self, position: int, parts: Iterable[str]) -> bool:
-        turn = self._history.turns[position]
-        available = frozenset(pieces(turn.text))
-        wanted = frozenset(parts) | self._parts.get(position, frozenset())
-        if not wanted <= available:
-            raise SelectionError(f"an excerpt of turn {turn.id!r} is not made of its sentences, lines or records")
-        if wanted == available or position in self._wanted_whole:
+        wanted = frozenset(parts).union(self._parts.get(position, ()))
+        fragment = self._history.excerpt(position, wanted)
+        if fragment is None or position in self._wanted_whole:
             return self.add_whole(position)
-        text = render_excerpt(turn.text, wanted)
-        tokens = turn_tokens(replace(turn, text=text, attachments=0), self._history.count_tokens)
-        if not self._place(position, tokens):
+        if not self._place(position, fragment.tokens):
             return False
         if position in self._tokens:
             self._parts[position] = wanted
-            self._excerpts[position] = Fragment(text, tokens)
+            self._excerpts[position] = fragment
         return True
 
     def add_note(self, text: str) -> bool:

@@ -1,6 +1,6 @@
 """Nearest neighbours by cosine similarity: exact for a short history, through an HNSW graph for a long one."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import faiss
@@ -55,14 +55,18 @@ class NearestIndex:
                     yield self._keys[row], similarity
             expected *= 4
 
-    def _search(self, query: Vectors, count: int) -> list[tuple[float, int]]:
-        linked = self._graph.ntotal if self._graph is not None and count <= _SEARCH_BREADTH else 0
-        found = _pairs(*self._graph.search(query, count)) if linked else []
-        if len(rest := self._vectors.values[linked:]):
-            similarities, rows = faiss.knn(query, rest, min(count, len(rest)), faiss.METRIC_INNER_PRODUCT)
-            found += _pairs(similarities, rows + linked)
-        return sorted(found, reverse=True)[:count] if linked else found
+    def _search(self, query: Vectors, count: int) -> Iterable[tuple[float, int]]:
+        if self._graph is None or count > _SEARCH_BREADTH:
+            return _exact(query, self._vectors.values, count)
+        found = [(similarity, row) for similarity, row in _pairs(*self._graph.search(query, count)) if row >= 0]
+        if (linked := self._graph.ntotal) < len(self):
+            found += [(near, row + linked) for near, row in _exact(query, self._vectors.values[linked:], count)]
+        return sorted(found, reverse=True)[:count]
 
 
-def _pairs(similarities: Vectors, rows: Any) -> list[tuple[float, int]]:
-    return [pair for pair in zip(similarities[0].tolist(), rows[0].tolist(), strict=True) if pair[1] >= 0]
+def _exact(query: Vectors, vectors: Vectors, count: int) -> Iterable[tuple[float, int]]:
+    return _pairs(*faiss.knn(query, vectors, min(count, len(vectors)), faiss.METRIC_INNER_PRODUCT))
+
+
+def _pairs(similarities: Vectors, rows: Any) -> Iterable[tuple[float, int]]:
+    return zip(similarities[0].tolist(), rows[0].tolist(), strict=True)

@@ -8,7 +8,8 @@ from helpers import chat
 from memtrial.corpora.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
 from memtrial.folder.records import Record, Sizes
 from memtrial.scoring.probe import score_dialogue
-from memtrial.strategies.core.packing import Context, Fragment
+from memtrial.strategies.core.history import Fragment
+from memtrial.strategies.core.packing import Context
 
 FACTS = (Fact((0, 2), ("A-17",)), Fact((3,)))
 
