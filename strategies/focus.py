@@ -3,13 +3,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from memtrial.strategies import Excerpt, Query, Selection, Services, Strategy, Turn, Whole, pieces
+from memtrial.strategies import Query, Selection, Services, Strategy, Turn, Whole
 from memtrial.strategies.core.switches import switched_off
 from memtrial.strategies.search.signals import paused
 from memtrial.strategies.text.cues import cues, subject_terms
-from memtrial.strategies.text.entities import entities
 from memtrial.strategies.text.intents import intents
 from memtrial.strategies.text.words import fold, holds
+from memtrial.strategies.topics.mentions import densest_mentions
 from memtrial.strategies.topics.records import records_in_play
 from memtrial.strategies.topics.tracker import TopicTracker
 
@@ -20,7 +20,7 @@ _RECORDS_AHEAD = 1
 _ALTERNATIVES_AHEAD = 3
 _EXCHANGES_TO_SETTLE = 2
 _CARRIED_RESULTS = 2
-_CARRIED_TOKENS = 60
+_CARRIED_TOKENS = 50
 
 
 class Focus(Strategy):
@@ -59,7 +59,9 @@ class Focus(Strategy):
         if current:
             yield from self._topic(current, len(current) - len(exchanges[-1].turns), query)
         yield from standing
-        settled = len(exchanges) - start >= _EXCHANGES_TO_SETTLE or any(turn.tool_calls for turn in current)
+        # A call restates the values that its topic needs. Without calls, nothing does, so they are carried for longer.
+        patience = _EXCHANGES_TO_SETTLE + (not any(turn.tool_calls for turn in earlier))
+        settled = len(exchanges) - start >= patience or any(turn.tool_calls for turn in current)
         if not settled and "carry-over" not in self._off and not paused(exchanges[-1].turns[-1].time, query.time):
             yield from self._carried(earlier)
 
@@ -80,27 +82,27 @@ class Focus(Strategy):
                     has_result = has_result or bool(own)
             elif turn.text:
                 since.append(turn.text)
-                if position >= latest or len(own - covered) > 1 or "repeats" in self._off:
+                # A user's short answer counts, unless a later call has taken it in.
+                needed = 1 if turn.role == "user" and not has_result else 2
+                if position >= latest or len(own - covered) >= needed or "repeats" in self._off:
                     yield Whole(turn.id)
                     covered |= own
 
     def _carried(self, turns: Sequence[Turn]) -> Iterator[Selection]:
         """A new topic often builds on the last: its calls, the chosen records, and names and numbers said since."""
         names = {call.id: call.name for turn in turns for call in turn.tool_calls}
-        covered, tools, since, room = set[str](), set[str | None](), list[str](), _CARRIED_TOKENS
+        tools, since, after_last_result = set[str | None](), list[str](), list[Turn]()
         for turn in reversed(turns):
-            if turn.role == "tool":
-                tool = names.get(turn.tool_call_id or "")
-                if len(tools) < _CARRIED_RESULTS and tool not in tools and subject_terms(turn.text):
-                    tools.add(tool)
-                    yield self._cut(turn, since, 0)
+            if turn.role != "tool":
+                since.append(turn.text)
+                if not tools:
+                    after_last_result.append(turn)
                 continue
-            since.append(turn.text)
-            for piece in () if tools else pieces(turn.text):
-                if not entities(piece) <= covered and (cost := self._services.count_tokens(piece)) <= room:
-                    room -= cost
-                    covered |= entities(piece)
-                    yield Excerpt(turn.id, (piece,))
+            tool = names.get(turn.tool_call_id or "")
+            if len(tools) < _CARRIED_RESULTS and tool not in tools and subject_terms(turn.text):
+                tools.add(tool)
+                yield self._cut(turn, since, 0)
+        yield from densest_mentions(after_last_result, _CARRIED_TOKENS, self._services.count_tokens)
 
     def _cut(self, result: Turn, newest_first: Sequence[str], upcoming: int) -> Selection:
         return Whole(result.id) if "records" in self._off else records_in_play(result, newest_first[::-1], upcoming)

@@ -4,16 +4,15 @@ import json
 from dataclasses import replace
 
 import pytest
-from helpers import count_words, history_of, memory_of, tool_use
+from helpers import chat, count_words, history_of, memory_of, tool_use
 
 from memtrial.strategies import Query, Services, Turn
 from memtrial.strategies.core.packing import pack
 from memtrial.strategies.core.prompt import assemble
 from memtrial.strategies.models.embedders import MINILM_INT8, load_embedder
 
-HOTELS = json.dumps(
-    [{"name": f"Hotel {name}", "town": "Ghent"} for name in ["Alder", "Birch", "Cedar", "Dogwood", "Elm", "Fir"]]
-)
+NAMES = ["Alder", "Birch", "Cedar", "Dogwood", "Elm", "Fir"]
+HOTELS = json.dumps([{"name": f"Hotel {name}", "town": "Ghent"} for name in NAMES])
 BOOKING = [
     Turn("1", "user", "Remember that I take oat milk."),
     Turn("2", "assistant", "Noted."),
@@ -49,6 +48,15 @@ def test_a_new_topic_keeps_the_chosen_record_and_its_date_but_not_the_talk():
     assert [part in kept for part in ("Hotel Alder", "March 3", "Hotel Birch", "garden")] == [True, True, False, False]
     assert "garden" in prompt(CHOSEN, question, "focus:without=topics")
     assert "Hotel Alder" not in prompt(CHOSEN, question, "focus:without=carry-over")
+
+
+def test_without_tools_a_new_topic_keeps_what_the_user_named():
+    offers = [f"There is also the {name} Inn, at {90 + n} euros a night, a fine hotel." for n, name in enumerate(NAMES)]
+    said = [line for offer in offers for line in (offer, "Is there another hotel?")]
+    turns = chat("I need a hotel in Ghent.", *said[:-1])
+    kept = prompt(turns, "I also need to find train tickets for a concert.")
+    assert "Ghent" in kept
+    assert "another hotel" not in kept
 
 
 def test_a_request_to_remember_outlasts_its_topic():
