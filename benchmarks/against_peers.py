@@ -105,11 +105,12 @@ class Contestants:
 
     def rows(self) -> Iterator[dict]:
         yield self._window_row()
-        for name, memory in (("vector", self.vector), ("fusion", self.fusion)):
+        vector_target = 1 / 5 if len(self.history.turns) >= 100_000 else 1
+        for name, memory, target in (("vector", self.vector, vector_target), ("fusion", self.fusion, 3)):
             asked = [self._fresh_questions(QUERIES_PER_ROUND) for _ in range(self.rounds)]
             ours = self._asking(lambda text, memory=memory: list(memory.recall(Query(text))), asked)
             theirs = self._asking(lambda text: self.wrapper.similarity_search(text, k=10), asked)
-            yield compare(name, "FAISS wrapper", ours, theirs, self.rounds)
+            yield compare(name, "FAISS wrapper", ours, theirs, self.rounds, target)
 
     def share_of_exact_top_ten(self) -> float:
         """Repeated texts tie, so a turn counts if it is as near as the exact tenth."""
@@ -142,7 +143,7 @@ class Contestants:
 
         asked = [[""] * QUERIES_PER_ROUND] * self.rounds
         ours = self._asking(lambda text: pack(self.history, self.window.recall(Query(text)), BUDGET), asked)
-        return compare("window", "trim_messages", ours, lambda _: seconds(trim), self.rounds)
+        return compare("window", "trim_messages", ours, lambda _: seconds(trim), self.rounds, 1 / 100)
 
 
 def strategy_speeds(sizes: list[int], rounds: int) -> list[dict]:
@@ -170,6 +171,6 @@ def embedding_speeds(rounds: int) -> list[dict]:
 
     peer = "sentence-transformers"
     return [
-        compare("Embedding one query", peer, single(ours.embed_query), single(theirs.encode), rounds),
-        compare(f"Embedding {BATCH} turns", peer, batched(ours.embed), batched(theirs.encode), rounds),
+        compare("Embedding one query", peer, single(ours.embed_query), single(theirs.encode), rounds, 1 / 2),
+        compare(f"Embedding {BATCH} turns", peer, batched(ours.embed), batched(theirs.encode), rounds, 1 / 2),
     ]

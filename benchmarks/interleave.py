@@ -22,7 +22,7 @@ def _after_a_rest(side: Side, number: int) -> float:
     return side(number)
 
 
-def compare(what: str, against: str, ours: Side, theirs: Side, rounds: int) -> dict:
+def compare(what: str, against: str, ours: Side, theirs: Side, rounds: int, target: float) -> dict:
     """`ratio` is the geometric mean of our time over theirs, with a 95% t-interval over the rounds."""
     times = []
     for number in range(rounds):
@@ -33,4 +33,4 @@ def compare(what: str, against: str, ours: Side, theirs: Side, rounds: int) -> d
     ratio = statistics.mean(logs).exponentiated()
     ours_ms, theirs_ms = (1000 * median(side) for side in zip(*times, strict=True))
     row = {"what": what, "against": against, "ours_ms": ours_ms, "theirs_ms": theirs_ms}
-    return row | {"ratio": ratio.value, "interval": ratio.interval}
+    return row | {"ratio": ratio.value, "interval": ratio.interval, "target": target}

@@ -14,31 +14,56 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}" if value >= 1 else f"{value:#.2g}"
 
 
-def verdict(row: dict) -> str:
-    ratio, (low, high) = row["ratio"], row["interval"]
-    if ratio < 1:
-        return f"{number(1 / ratio)}× as fast ({number(1 / high)} to {number(1 / low)})"
-    return f"{number(ratio)}× the time ({number(low)} to {number(high)})"
+def spelt(ratio: float, *interval: float) -> str:
+    values = [ratio, *interval] if ratio > 1 else [1 / ratio, *(1 / end for end in reversed(interval))]
+    ends = f" ({' to '.join(map(number, values[1:]))})" if interval else ""
+    return f"{number(values[0]) if interval else f'{values[0]:g}'}× {'the time' if ratio > 1 else 'as fast'}{ends}"
+
+
+def ratio_cells(name: str, row: dict) -> list[str]:
+    times = [number(row["ours_ms"]), number(row["theirs_ms"]), spelt(row["ratio"], *row["interval"])]
+    verdict = "met" if row["ratio"] <= row["target"] else "missed"
+    return [name, row["against"], *times, spelt(row["target"]), verdict]
 
 
 def tables(found: dict) -> str:
     sizes = found["histories"]
-    by_strategy = zip(*(size["rows"] for size in sizes), strict=True)
-    named = [
-        (f"{row['what']}, {size['turns']:,} turns", row)
-        for rows in by_strategy
+    ratios = [
+        ratio_cells(f"{row['what']}, {size['turns']:,} turns", row)
+        for rows in zip(*(size["rows"] for size in sizes), strict=True)
         for size, row in zip(sizes, rows, strict=True)
     ]
-    named += [(row["what"], row) for row in found["others"]]
-    ratios = [
-        [name, row["against"], number(row["ours_ms"]), number(row["theirs_ms"]), verdict(row)] for name, row in named
-    ]
+    ratios += [ratio_cells(row["what"], row) for row in found["others"]]
     growth = [
         [f"{size['turns']:,}", *map(number, size["observe"].values()), f"{size['exact_top_ten']:.1%}"] for size in sizes
     ]
-    growth_columns = ["Turns", "window: observe, ms", "vector", "fusion", "vector's share of the exact top 10"]
-    first = Table("", ["What", "Against", "Ours, ms", "Theirs, ms", "Ratio (95%)"], ratios, text_columns=(0, 1, 4))
-    return f"{grid(first)}\n\n{grid(Table('', growth_columns, growth, text_columns=()))}"
+    commands = [
+        [
+            row["what"],
+            number(row["seconds"]),
+            f"{row['target']:g}",
+            "met" if row["seconds"] <= row["target"] else "missed",
+        ]
+        for row in found["commands"]
+    ]
+    shown = [
+        Table(
+            "",
+            ["What", "Against", "Ours, ms", "Theirs, ms", "Ratio (95%)", "Target", "Verdict"],
+            ratios,
+            (),
+            (0, 1, 4, 5, 6),
+        ),
+        Table(
+            "",
+            ["Turns", "observe, ms: window", "vector", "fusion", "vector's share of the exact top 10"],
+            growth,
+            (),
+            (),
+        ),
+        Table("", ["Command", "Median, s", "Target", "Verdict"], commands, (), (0, 3)),
+    ]
+    return "\n\n".join(grid(table) for table in shown if table.rows)
 
 
 def main() -> None:
@@ -51,9 +76,11 @@ def main() -> None:
     parser.add_argument("--harness", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--out", type=Path, default=Path("results/runs/speed.json"))
     options = parser.parse_args()
+    ratios, commands = harness_speeds(HARNESS_ROUNDS) if options.harness else ([], [])
     found = {
         "schema": 1,
-        "others": embedding_speeds(options.rounds) + (harness_speeds(HARNESS_ROUNDS) if options.harness else []),
+        "others": embedding_speeds(options.rounds) + ratios,
+        "commands": commands,
         "histories": strategy_speeds(options.turns, options.rounds),
     }
     options.out.parent.mkdir(parents=True, exist_ok=True)

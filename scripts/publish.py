@@ -4,19 +4,21 @@ Runs on llama-server need it on PATH, and SmolLM2's 8-bit GGUF files in MEMTRIAL
 `stores` needs the database servers on PATH.
 """
 
+import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
+from ablation import WITHOUT, differences
 from llama import llama_server
 from servers import PROGRAMS, database_server
 
 import memtrial
-from memtrial.strategies import focus, hybrid
 
 MEMTRIAL = [sys.executable, "-P", "-m", "memtrial"]
 RESULTS = Path("results")
@@ -34,9 +36,7 @@ LLM = "fusion lc-summarization:reply=48 langmem:reply=48 lc-summary-buffer:reply
 LONG_TERM = strategies("window store profile warmup")
 SUMMARISER = f"{UNTIMED} --chat-model openai:smollm2-135m {SERVER}"
 ON_SGD = f"run --corpus sgd --reader openai:smollm2-135m {SERVER} --reply-tokens 2"
-NO_SEARCH_PART = [f"fusion:long=(hybrid:without={part})" for part in hybrid.PARTS]
-NO_FOCUS_PART = [f"fusion:short=(focus:without={part})" for part in focus.PARTS]
-ABLATION = strategies(" ".join(["fusion", *NO_FOCUS_PART, *NO_SEARCH_PART])) + f" {UNTIMED} --jobs 2"
+ABLATION = f"{UNTIMED} --jobs 2 {strategies('fusion')} " + " ".join(f"--strategy '{spec}'" for spec in WITHOUT)
 RUNS = {
     "sgd": "run --corpus sgd",
     "locomo": "run --corpus locomo --timed 5",
@@ -84,8 +84,11 @@ def publish(name: str) -> None:
     else:
         server = nullcontext()
     with server:
-        subprocess.run([*MEMTRIAL, *command.split(), "--out", folder], check=True)
-    shutil.copyfile(folder / "summary.json", RESULTS / f"{name}.json")
+        subprocess.run([*MEMTRIAL, *shlex.split(command), "--out", folder], check=True)
+    if name.startswith("ablation"):
+        (RESULTS / f"{name}.json").write_text(json.dumps(differences(folder), indent=1) + "\n")
+    else:
+        shutil.copyfile(folder / "summary.json", RESULTS / f"{name}.json")
     if name == "locomo-sweep":
         (RESULTS / "frontier.svg").write_text(memtrial.load(folder).plot("frontier").svg, encoding="utf-8")
 

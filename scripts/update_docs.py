@@ -5,10 +5,12 @@ A block is `<!-- NAME ARGUMENTS -->`, its text, and `<!-- end -->`.
 
 import json
 import re
+import runpy
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import fusion_tables
 from publish import RUNS
 
 from memtrial.output.endpoint_tables import answer_tables, cost_tables, load_tables
@@ -146,6 +148,10 @@ def clock() -> str:
 
 
 BLOCKS = {
+    "targets": lambda: fusion_tables.targets(summary),
+    "ablation": lambda: fusion_tables.ablation(summary),
+    "embedders": lambda: f"`memtrial {RUNS['float-embedder']}`\n\n{fusion_tables.embedders(summary)}",
+    "speed": lambda: runpy.run_path(str(ROOT / "benchmarks/speed.py"))["tables"](summary("speed")),
     "stores": lambda: grid(benchmark.table(summary("stores")["backends"])),
     "clock": clock,
     "money": with_command(cost_tables),

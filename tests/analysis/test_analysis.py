@@ -25,7 +25,7 @@ def swept(tmp_path_factory):
 def test_a_sweep_gives_what_single_runs_give(swept, tmp_path):
     rows = swept.summary.set_index("strategy")
     assert list(rows.index[:3]) == ["buffer", "window @200", "window @4000"]
-    alone = memtrial.run("support", "vector", budget=200, out=tmp_path, **QUICK).summary.iloc[0]
+    alone = memtrial.run("support", ["buffer", "vector"], budget=200, out=tmp_path, **QUICK).summary.iloc[1]
     assert rows.loc["vector @200"].equals(alone.drop("strategy"))
 
 
