@@ -72,7 +72,7 @@ class LocalReader:
         output = self._model.generate(
             prompt,
             attention_mask=torch.ones_like(prompt),
-            past_key_values=cache,
+            cache=cache,
             return_dict_in_generate=True,
             do_sample=False,
             min_new_tokens=1,
@@ -80,7 +80,7 @@ class LocalReader:
             stopping_criteria=[stream],
         )
         if request.conversation and self._conversations.maxsize:
-            self._conversations[request.conversation] = ids, output.past_key_values
+            self._conversations[request.conversation] = ids, output.cache
         if (first := stream.first_token_at) is None:
             return Reply("failed", input_tokens=len(ids), error="the reply had no content")
         return Reply("ok", stream.text(), first, len(ids), len(stream.ids), reused, first)
