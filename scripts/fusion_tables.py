@@ -22,14 +22,15 @@ def fusion_row(summary: dict) -> dict:
 def targets(results: Results) -> str:
     def verdict(margins: list[float]) -> str:
         """By how much the figure, and each end of its interval, is on the good side of the target."""
-        return ("met" if margins[0] >= 0 else "missed") + ", within the interval" * (min(margins) < 0 < max(margins))
+        uncertain = min(margins) < 0 < max(margins)
+        return ("met" if margins[0] >= 0 else "missed") + "; the interval spans the target" * uncertain
 
     lines = []
     for corpus, least in RECALL_TARGETS.items():
         summary = results(corpus)
         row = fusion_row(summary)
         recall, ends = row["evidence_recall"], row["intervals"]["evidence_recall"]
-        figures = [f"≥ {least:.0%}", percent(recall), f"{ends[0] * 100:.1f} to {ends[1] * 100:.1f}"]
+        figures = [f"≥ {least:.0%}", f"{recall:.2%}", f"{ends[0] * 100:.1f} to {ends[1] * 100:.1f}"]
         lines.append([corpus, "Evidence recall", *figures, verdict([value - least for value in (recall, *ends)])])
         changes = {line["figure"]: line for line in summary["comparisons"][0]["lines"]}
         for figure, most in CHANGE_TARGETS.get(corpus, {}).items():
@@ -44,18 +45,18 @@ def ablation(results: Results) -> str:
     def points(change: dict) -> str:
         return f"{signed(change['value'], '')} ({span(change['interval'])})"
 
-    sgd, locomo = (results(f"ablation-{corpus}")["without"] for corpus in ("sgd", "locomo"))
+    sgd, *others = (results(f"ablation-{corpus}")["without"] for corpus in ("sgd", "locomo", "support"))
     lines = [
         [
             part,
             points(changes["evidence_recall"]),
             signed(changes["irrelevant_ratio"]["value"], ""),
             signed(changes["prompt_tokens"]["value"] / 100, "", digits=0),
-            points(locomo[part]["evidence_recall"]),
+            *(points(other[part]["evidence_recall"]) for other in others),
         ]
         for part, changes in sgd.items()
     ]
-    columns = ["Without", "SGD: recall, points (95%)", "irrelevant, points", "tokens", "LoCoMo: recall, points (95%)"]
+    columns = ["Without", "SGD: recall", "irrelevant", "tokens", "LoCoMo: recall", "support: recall"]
     return grid(Table("", columns, lines))
 
 

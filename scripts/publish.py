@@ -38,11 +38,12 @@ SUMMARISER = f"{UNTIMED} --chat-model openai:smollm2-135m {SERVER}"
 ON_SGD = f"run --corpus sgd --reader openai:smollm2-135m {SERVER} --reply-tokens 2"
 ABLATION = f"{UNTIMED} --jobs 2 {strategies('fusion')} " + " ".join(f"--strategy '{spec}'" for spec in WITHOUT)
 RUNS = {
-    "sgd": "run --corpus sgd",
+    "sgd": "run --corpus sgd --timed 64",
     "locomo": "run --corpus locomo --timed 5",
     "locomo-test": f"run --corpus locomo-test --budget 1000 {UNTIMED}",
     "ablation-sgd": f"run --corpus sgd {ABLATION}",
     "ablation-locomo": f"run --corpus locomo-test --budget 1000 {ABLATION}",
+    "ablation-support": f"run --corpus support {ABLATION}",
     "float-embedder": f"run --corpus locomo-test --budget 1000 {UNTIMED} {strategies('vector fusion')} "
     "--embedder sentence-transformers/all-MiniLM-L6-v2",
     "crosswoz": f"run --corpus crosswoz --tokenizer o200k_base {UNTIMED}",
