@@ -20,7 +20,7 @@ from memtrial import defaults
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from endpoint import mock_endpoint
 
-DELAY_MS, REQUESTS, WORDS = 100, 8, 400
+DELAY_MS, REQUESTS, WORDS = 100, 5, 400
 
 
 def against_a_mock(scratch: Path) -> float:
@@ -32,8 +32,9 @@ def against_a_mock(scratch: Path) -> float:
 def against_guidellm(scratch: Path) -> dict:
     """Both tools send prompts of the same length, in alternating rounds."""
     ours, theirs, lengths = [], [], []
-    with llama_server(os.environ["MEMTRIAL_GGUF"], slots=1, context=4096) as url:
-        for number in range(2):
+    # guidellm's processes stay busy while they wait, and would slow a server that needs every core.
+    with llama_server(os.environ["MEMTRIAL_GGUF"], slots=1, context=4096, threads=1) as url:
+        for number in range(4):
             draw = random.Random(number)
             texts = [" ".join(draw.choices(["red", "house", "water", "green"], k=WORDS)) for _ in range(REQUESTS)]
             (log := scratch / "log.jsonl").write_text(

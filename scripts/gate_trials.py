@@ -63,12 +63,13 @@ def busy_process():
 
 def main():
     scratch, tally, changes = Path(tempfile.mkdtemp()), Counter(), {}
+    (defaults := scratch / "empty.toml").touch()
 
     def measure(folder, **options):
         return memtrial.run("support", [Subject], limit=10, timed=10, fresh=True, out=scratch / folder, **options)
 
     def trial(baseline, **options):
-        return gate(measure("trial", **options).folder, scratch / baseline, None)
+        return gate(measure("trial", **options).folder, scratch / baseline, defaults)
 
     def wanted(name):
         return name in sys.argv[1:] or not sys.argv[1:]

@@ -13,13 +13,14 @@ TEMPLATE = Path(__file__).with_name("chatml.jinja")
 
 
 @contextmanager
-def llama_server(model: str, *, slots: int, context: int, port: int = 0) -> Iterator[str]:
+def llama_server(model: str, *, slots: int, context: int, port: int = 0, threads: int = -1) -> Iterator[str]:
     """Yields the base URL. `context` is for each slot."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         probe.bind(("127.0.0.1", port))
         port = probe.getsockname()[1]
     options = f"--host 127.0.0.1 --port {port} --parallel {slots} --ctx-size {slots * context} --cache-ram 0"
+    options += f" --threads {threads}"
     command = ["llama-server", "--model", model, "--jinja", "--chat-template-file", TEMPLATE, *options.split()]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:

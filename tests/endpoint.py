@@ -27,10 +27,15 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def parse_request(self):
+        # The delay runs from the request's first line, so that it includes this server's own work.
+        self.arrived = time.perf_counter()
+        return super().parse_request()
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        arrived = time.perf_counter()
         self.server.requests.append(body)
+        self.server.connections.add(self.client_address)
         plan = self.server.script.pop(0) if self.server.script else self.server.usually(body)
         with suppress(ConnectionError):
             if "status" in plan:
@@ -39,7 +44,7 @@ class Handler(BaseHTTPRequestHandler):
                 vectors = WordEmbedder().embed(body["input"]).tolist()
                 self.whole(200, {"data": [{"index": n, "embedding": v} for n, v in enumerate(vectors)]}, {})
             else:
-                self.stream(plan, arrived)
+                self.stream(plan)
 
     def whole(self, status, body, headers):
         data = json.dumps(body).encode()
@@ -49,16 +54,18 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
-    def stream(self, plan, arrived):
+    def stream(self, plan):
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         self.event([{"index": 0, "delta": {"role": "assistant", "content": ""}}])
         for number, delta in enumerate(plan.get("deltas", [{"content": plan.get("text", "ok")}]), 1):
-            time.sleep(max(0, arrived + number * plan.get("delay", 0) - time.perf_counter()))
+            time.sleep(max(0, self.arrived + number * plan.get("delay", 0) - time.perf_counter()))
             self.event([{"index": 0, "delta": delta}])
-        if not plan.get("breaks"):
+        if "error" in plan:
+            self.event([], error={"message": plan["error"]})
+        elif not plan.get("breaks"):
             self.event([{"index": 0, "delta": {}, "finish_reason": "stop"}])
             if plan.get("usage", True):
                 self.event([], usage=USAGE)
@@ -67,7 +74,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def event(self, choices, **more):
         chunk = {"id": "c", "object": "chat.completion.chunk", "created": 0, "model": "m", "choices": choices, **more}
-        self.chunk(f"data: {json.dumps(chunk)}\n\n".encode())
+        self.chunk(f": comment\r\ndata: {json.dumps(chunk, ensure_ascii=False)}\r\n\r\n".encode())
 
     def chunk(self, data):
         self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
@@ -76,7 +83,7 @@ class Handler(BaseHTTPRequestHandler):
 @contextmanager
 def mock_endpoint(usually=lambda body: {}):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.script, server.usually = [], [], usually
+        server.requests, server.connections, server.script, server.usually = [], set(), [], usually
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:

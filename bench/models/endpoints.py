@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from memtrial.models.reader import Request
@@ -54,21 +54,35 @@ class OpenAIReader(RemoteReader):
             if own_server
             else {"max_tokens": request.max_tokens, "temperature": 0}
         )
-        with self._client.chat.completions.create(
+        with self._client.chat.completions.with_streaming_response.create(
             model=self._spec.model, messages=[], stream=True, stream_options={"include_usage": True}, extra_body=body
-        ) as chunks:
-            for chunk in chunks:
-                for choice in chunk.choices or ():
-                    if delta := choice.delta:
-                        reasoning = getattr(delta, "reasoning_content", None) or getattr(delta, "reasoning", None)
-                        into.add(
-                            delta.content or delta.refusal, reasoning=bool(reasoning), tool_call=bool(delta.tool_calls)
-                        )
-                    into.finished |= bool(choice.finish_reason)
-                if usage := chunk.usage:
-                    into.input_tokens, into.output_tokens = usage.prompt_tokens, usage.completion_tokens
-                    cached = getattr(usage.prompt_tokens_details, "cached_tokens", None)
-                    into.cached_tokens = getattr(usage, "prompt_cache_hit_tokens", cached)
+        ) as response:
+            for event in _events(response.iter_bytes()):
+                _take(event, into)
+
+
+def _events(body: Iterable[bytes]) -> Iterator[dict[str, Any]]:
+    """Read to the very end. The client's own parser hangs up at [DONE], so that every TTFT includes a handshake."""
+    pending = b""
+    for piece in body:
+        *lines, pending = (pending + piece).split(b"\n")
+        sent = (line.removeprefix(b"data:").strip() for line in lines if line.startswith(b"data:"))
+        yield from (json.loads(data) for data in sent if data not in (b"", b"[DONE]"))
+
+
+def _take(event: dict[str, Any], into: Stream) -> None:
+    if error := event.get("error"):
+        raise ConnectionError(error.get("message", error) if isinstance(error, dict) else error)
+    for choice in event.get("choices") or ():
+        if delta := choice.get("delta"):
+            reasoning = delta.get("reasoning_content") or delta.get("reasoning")
+            text = delta.get("content") or delta.get("refusal")
+            into.add(text, reasoning=bool(reasoning), tool_call=bool(delta.get("tool_calls")))
+        into.finished |= bool(choice.get("finish_reason"))
+    if usage := event.get("usage"):
+        into.input_tokens, into.output_tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
+        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+        into.cached_tokens = usage.get("prompt_cache_hit_tokens", cached)
 
 
 def _wire_message(turn: Turn) -> dict[str, Any]:

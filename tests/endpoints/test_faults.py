@@ -47,6 +47,7 @@ def read(request, server, monkeypatch):
         (refuses(429, Retry_After="Thu, 01 Jan 1970 00:00:09 GMT"), 9),
         (refuses(503), 0.5),
         ({"breaks": True, "text": "half"}, 0.5),
+        ({"error": "the model crashed", "text": "half"}, 0.5),
         ({"delay": 2}, 0.5),
     ],
 )
@@ -63,7 +64,18 @@ def test_a_failed_request_is_neither_an_answer_nor_a_time(read, plans):
     assert (reply.status, reply.text, reply.first_token_at) == ("failed", "", None) and KEY not in reply.error
 
 
+def test_a_reply_keeps_every_kind_of_line_break(read):
+    assert read({"text": "a\u2028b\x85c\n好"}).text == "a\u2028b\x85c\n好"
+
+
+def test_no_timed_request_pays_for_a_new_connection(server):
+    reader = Models(Settings(reader="openai:m", base_url=server.url), None).get("openai:m")
+    assert [reader.read(HELLO).status for _ in range(3)] == ["ok"] * 3
+    assert len(server.connections) == 1
+
+
 def test_overflow(read):
+    assert read({"deltas": [], "error": "the request exceeds the available context size"}).status == "overflow"
     assert read(refuses(400, "This model's maximum context length is 8192 tokens")).status == "overflow"
 
 
