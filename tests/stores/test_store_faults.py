@@ -49,6 +49,8 @@ def test_a_server_that_is_down_is_named_without_its_password(scheme, server_url)
         with pytest.raises(MemtrialError, match=f"cannot use the store {scheme}://"):
             store.put(("a",), "k", {})
         assert time.monotonic() - started < 5
+        started = time.monotonic()
+    assert time.monotonic() - started < 5, "closing hung"
     for password in ("hunter2", "hun/ter2@x"):
         started = time.monotonic()
         with pytest.raises(MemtrialError) as refusal, open_store(f"{scheme}://ann:{password}@127.0.0.1:{free_port()}"):

@@ -15,7 +15,9 @@ class MongoDB:
     errors: tuple[type[Exception], ...] = (PyMongoError,)
 
     def __init__(self, url: str, name: str) -> None:
-        self._client: MongoClient[dict[str, Any]] = MongoClient(url, timeoutMS=TIMEOUT_SECONDS * 1000)
+        wait = TIMEOUT_SECONDS * 1000
+        # Closing ignores timeoutMS, and would look for a lost server for 30 seconds.
+        self._client: MongoClient[dict[str, Any]] = MongoClient(url, timeoutMS=wait, serverSelectionTimeoutMS=wait)
         journaled = WriteConcern(w="majority", j=True)
         self._rows = self._client.get_default_database("memtrial").get_collection(name, write_concern=journaled)
         try:
