@@ -4,7 +4,8 @@ ARGS ?=
 SPEED ?=
 
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALLER ?= $(BIN)/python -m pip install
+PIP := $(INSTALLER) --quiet --constraint constraints.txt
 TORCH := $(shell grep '^torch==' constraints.txt)
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 # A folder's time changes when a file is added to it, and the editable install links file by file.

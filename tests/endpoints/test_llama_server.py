@@ -19,7 +19,7 @@ from llama import llama_server
 def measure(tmp_path_factory):
     model = os.environ.get("MEMTRIAL_GGUF")
     need(model and shutil.which("llama-server"), "needs llama-server on PATH and a model file in MEMTRIAL_GGUF")
-    with llama_server(model, slots=2, context=4096) as url:
+    with llama_server(model, slots=2, context=4096, threads=1) as url:  # Its threads stall on a shared machine.
         options = {"reader": "openai:smollm", "base_url": url, "limit": 2, "reply_tokens": 2}
         yield lambda **more: memtrial.run(
             strategies=["window:evict=0.5"], out=tmp_path_factory.mktemp("r"), **options, **more
