@@ -1,4 +1,4 @@
-"""Our TTFT against a known delay, and against guidellm's on llama-server. Needs an idle machine.
+"""Our TTFT against a known delay, and against guidellm's on llama-server. Needs an idle Linux machine.
 
 Needs llama-server and guidellm on PATH, and SmolLM2-135M's GGUF file in MEMTRIAL_GGUF.
 """
@@ -20,7 +20,7 @@ from memtrial import defaults
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from endpoint import mock_endpoint
 
-DELAY_MS, REQUESTS, WORDS = 100, 5, 400
+DELAY_MS, ROUNDS, REQUESTS, WORDS = 100, 10, 10, 150
 
 
 def against_a_mock(scratch: Path) -> float:
@@ -31,10 +31,13 @@ def against_a_mock(scratch: Path) -> float:
 
 def against_guidellm(scratch: Path) -> dict:
     """Both tools send prompts of the same length, in alternating rounds."""
-    ours, theirs, lengths = [], [], []
-    # guidellm's processes stay busy while they wait, and would slow a server that needs every core.
+    ours, theirs, lengths, ratios = [], [], [], []
+    # guidellm's processes stay busy while they wait, and would slow a server that shared a core with them.
+    server_core, *client_cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [server_core])
     with llama_server(os.environ["MEMTRIAL_GGUF"], slots=1, context=4096, threads=1) as url:
-        for number in range(4):
+        os.sched_setaffinity(0, client_cores)
+        for number in range(ROUNDS):
             draw = random.Random(number)
             texts = [" ".join(draw.choices(["red", "house", "water", "green"], k=WORDS)) for _ in range(REQUESTS)]
             (log := scratch / "log.jsonl").write_text(
@@ -45,12 +48,14 @@ def against_guidellm(scratch: Path) -> dict:
             ours += list(timings.ttft_ms)
             lengths += list(timings.input_tokens)
             theirs += guidellm(url, int(median(lengths)) - 8, number, scratch)
+            ratios.append(median(ours[-REQUESTS:]) / median(ms for _, ms in theirs[-REQUESTS:]))
     their_lengths, their_times = zip(*theirs, strict=True)
     return {
         "prompt_tokens": int(median(lengths)),
         "guidellm_prompt_tokens": int(median(their_lengths)),
         "ours_ms": median(ours),
         "guidellm_ms": median(their_times),
+        "ratio_by_round": ratios,
     }
 
 

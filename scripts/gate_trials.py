@@ -65,8 +65,8 @@ def main():
     scratch, tally, changes = Path(tempfile.mkdtemp()), Counter(), {}
     (defaults := scratch / "empty.toml").touch()
 
-    def measure(folder, **options):
-        return memtrial.run("support", [Subject], limit=10, timed=10, fresh=True, out=scratch / folder, **options)
+    def measure(folder, timed=10, **options):
+        return memtrial.run("support", [Subject], limit=10, timed=timed, fresh=True, out=scratch / folder, **options)
 
     def trial(baseline, **options):
         return gate(measure("trial", **options).folder, scratch / baseline, defaults)
@@ -76,6 +76,7 @@ def main():
 
     timed = measure("timed")
     untimed = measure("untimed", reader="none")
+    measure("larger", reader="none", timed=40)
     for condition, surroundings in (("idle", nullcontext), ("busy", busy_process)):
         if not wanted(condition):
             continue
@@ -91,21 +92,23 @@ def main():
         return untimed.summary.evidence_recall[0] - measure("trial", reader="none").summary.evidence_recall[0]
 
     waits = timed.timings.merge(timed.probes, on=["probe", "history_turns"])
-    for figure, size, baseline, options in (
+    for name, size, baseline, options in (
         ("memory tokens", True, "untimed", {"reader": "none"}),
         ("recall", bisect_left(range(256), 0.05, key=recall_lost), "untimed", {"reader": "none"}),
         ("memory time", True, "untimed", {"reader": "none"}),
+        ("memory time, 40 timed probes", True, "larger", {"reader": "none", "timed": 40}),
         ("TTFT", {(w.question, w.history_turns): w.ttft_ms / 1000 for w in waits.itertuples()}, "timed", {}),
     ):
-        if not wanted(figure):
+        if not wanted(name):
             continue
+        figure = name.partition(",")[0]
         planted.clear()
         planted[figure] = size
         for _ in range(RUNS):
             check = next(check for check in trial(baseline, **options).checks if check.figure == figure)
-            tally[f"caught, {figure}"] += check.outcome == "FAIL"
-            changes[figure] = check.change
-            print(figure, check.change, flush=True)
+            tally[f"caught, {name}"] += check.outcome == "FAIL"
+            changes[name] = check.change
+            print(name, check.change, flush=True)
     path = Path("results/gate-trials.json")
     earlier = json.loads(path.read_bytes()) if sys.argv[1:] else {}
     changes = earlier.get("last measured change", {}) | changes

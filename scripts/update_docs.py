@@ -63,8 +63,8 @@ def gate_trials() -> str:
     for condition, title in (("idle", "idle machine"), ("busy", "beside a busy process")):
         alarms, noisy = trials[f"false alarms, {condition}"], trials[f"too noisy, {condition}"]
         lines.append(f"| Unchanged code, {title} | {alarms} false alarms in {runs} runs; {noisy} too noisy to tell |")
-    for figure, change in trials["last measured change"].items():
-        lines.append(f"| Planted: {figure} {change} | Caught in {trials[f'caught, {figure}']} of {runs} runs |")
+    for figure, change in sorted(trials["last measured change"].items()):
+        lines.append(f"| Planted: {figure}: {change} | Caught in {trials[f'caught, {figure}']} of {runs} runs |")
     return "\n".join(lines)
 
 
@@ -144,7 +144,10 @@ def clock() -> str:
             label = f"Estimated reuse for {row['name']} on SGD, in {units}, against llama-server's count"
             lines.append([label, row[figure], row["server_cached_tokens"]])
     cells = [[label, f"{ours:,.1f}", f"{theirs:,.1f}", signed(ours / theirs - 1)] for label, ours, theirs in lines]
-    return grid(Table("", ["Check", "Ours", "Theirs", "Difference"], cells))
+    rounds = found["ratio_by_round"]
+    spread = f"{signed(min(rounds) - 1)} to {signed(max(rounds) - 1)}"
+    table = grid(Table("", ["Check", "Ours", "Theirs", "Difference"], cells))
+    return f"{table}\n\nIn {len(rounds)} alternating rounds, the difference from guidellm ran from {spread}."
 
 
 BLOCKS = {
