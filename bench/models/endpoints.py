@@ -57,17 +57,26 @@ class OpenAIReader(RemoteReader):
         with self._client.chat.completions.with_streaming_response.create(
             model=self._spec.model, messages=[], stream=True, stream_options={"include_usage": True}, extra_body=body
         ) as response:
-            for event in _events(response.iter_bytes()):
+            pieces = response.iter_bytes()
+            for event in _events(pieces):
                 _take(event, into)
+            # Reading to the very end keeps the connection, so that no TTFT includes a handshake. llama-server
+            # offers keep-alive but hangs up after a stream, and the next request would race with that.
+            if response.headers.get("server") != "llama.cpp":
+                for _ in pieces:
+                    pass
 
 
 def _events(body: Iterable[bytes]) -> Iterator[dict[str, Any]]:
-    """Read to the very end. The client's own parser hangs up at [DONE], so that every TTFT includes a handshake."""
+    """The events before [DONE]. The client's own parser would close the connection there."""
     pending = b""
     for piece in body:
         *lines, pending = (pending + piece).split(b"\n")
-        sent = (line.removeprefix(b"data:").strip() for line in lines if line.startswith(b"data:"))
-        yield from (json.loads(data) for data in sent if data not in (b"", b"[DONE]"))
+        for data in (line.removeprefix(b"data:").strip() for line in lines if line.startswith(b"data:")):
+            if data == b"[DONE]":
+                return
+            if data:
+                yield json.loads(data)
 
 
 def _take(event: dict[str, Any], into: Stream) -> None:
