@@ -27,6 +27,10 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def handle(self):
+        with suppress(ConnectionResetError):
+            super().handle()
+
     def parse_request(self):
         # The delay runs from the request's first line, so that it includes this server's own work.
         self.arrived = time.perf_counter()

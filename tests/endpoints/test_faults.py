@@ -68,12 +68,12 @@ def test_a_reply_keeps_every_kind_of_line_break(read):
     assert read({"text": "a\u2028b\x85c\n好"}).text == "a\u2028b\x85c\n好"
 
 
-@pytest.mark.parametrize(("software", "connections"), [("uvicorn", 1), ("llama.cpp", 3)])
+@pytest.mark.parametrize(("software", "connections"), [("uvicorn", 1), ("llama.cpp", 4)])
 def test_a_connection_is_kept_unless_its_server_would_drop_it(server, monkeypatch, software, connections):
     monkeypatch.setattr(server.RequestHandlerClass, "version_string", lambda _: software)
     reader = Models(Settings(reader="openai:m", base_url=server.url), None).get("openai:m")
     assert [reader.read(HELLO).status for _ in range(3)] == ["ok"] * 3
-    assert len(server.connections) == connections
+    assert (len(server.requests), len(server.connections)) == (4, connections)  # One is the start-up check.
 
 
 def test_overflow(read):
