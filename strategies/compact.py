@@ -49,8 +49,6 @@ def _mixed(old: dict[str, T], new: dict[str, T], changed: set[str]) -> dict[str,
 class Compact(Strategy):
     """For agents under a prompt cache: only appends, and shortens old steps in one batch when that pays."""
 
-    for_loops = True
-
     def __init__(
         self,
         services: Services,

@@ -43,8 +43,6 @@ class Random(Strategy):
 class Mask(Strategy):
     """Plain masking: the whole history, with a bare stub in place of each old tool result."""
 
-    for_loops = True
-
     def __init__(
         self,
         keep: Annotated[

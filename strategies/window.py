@@ -11,7 +11,7 @@ from memtrial.strategies.core.selection import Recent
 
 
 class Window(Strategy):
-    """The last messages or tokens, starting on a user turn or, in a tool loop, on a step.
+    """The last messages or tokens, starting on a user turn or, if none is within reach, on a step.
 
     A call or a result that is too large for it is a stub.
     """
@@ -48,9 +48,7 @@ class Window(Strategy):
             starts.advance(self._first_within(1), self._first_within(self._kept_share))
 
     def recall(self, query: Query) -> Iterator[Whole | Stub]:
-        start = self._users.chosen
-        if start is None and (query.step or self._too_large_an_exchange()):
-            start = self._steps.chosen
+        start = self._steps.chosen if self._users.chosen is None else self._users.chosen
         return Recent(self._turns, len(self._turns) if start is None else start, self._stubs)
 
     def _size(self, turn: Turn) -> int:
@@ -63,10 +61,6 @@ class Window(Strategy):
         self._stubs[turn.id] = Stub(turn.id)
         stub = stub_fragment(turn, tokens, self._stubs[turn.id], self._services.count_tokens)
         return stub.tokens if stub else tokens
-
-    def _too_large_an_exchange(self) -> bool:
-        """Whether it is the tokens, and not the number of messages, that keep the last user turn out."""
-        return not self._users.positions or self._users.positions[-1] >= len(self._turns) - self._messages
 
     def _first_within(self, share: float) -> float:
         return max(

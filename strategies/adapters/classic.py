@@ -33,7 +33,7 @@ class ChainMemory(BaseMemory):
 
     def __init__(
         self,
-        strategy: str = "fusion",
+        strategy: str = "compact",
         budget: int | None = None,
         *,
         tokenizer: str | TokenCounter | None = None,

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
@@ -23,7 +22,7 @@ from memtrial.strategies.adapters.checkpoint import MemoryState, Saved, is_newer
 from memtrial.strategies.adapters.edits import SeenMessages, readable_turns
 from memtrial.strategies.adapters.fetch_tool import fetch_tool
 from memtrial.strategies.adapters.held import Held, HeldThreads
-from memtrial.strategies.adapters.server_side import server_side_setting
+from memtrial.strategies.adapters.server_side import refuse_server_history, server_side_setting
 from memtrial.strategies.adapters.thread_conversation import ThreadConversation
 from memtrial.strategies.adapters.threads import id_text, thread_id, thread_of
 from memtrial.strategies.adapters.time_limit import within
@@ -39,11 +38,6 @@ from memtrial.strategies.long_term.places import delete_memories, delete_turns, 
 
 _log = logging.getLogger(__name__)
 
-_BYPASSED = (
-    "the model has {} set, so the provider keeps the whole conversation and bills for it, whatever the memory "
-    "selects: turn it off for the budget to hold"
-)
-
 Response = ModelResponse[Any] | ExtendedModelResponse[Any]
 Result = TypeVar("Result")
 
@@ -51,20 +45,19 @@ Result = TypeVar("Result")
 class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
     """Sends the model what the strategy recalls, and leaves the checkpointed history whole.
 
-    It takes `Conversation`'s arguments. `per="call"` cuts inside a running tool loop too. It is the default for a
-    strategy made for loops, such as `compact`, and "turn" is for the others. A `ChatAnthropic` request gets cache
-    breakpoints if it already caches, or with `cache`. The memories of `max_threads` threads, with `max_characters` of
-    text in all, are held; any other is rebuilt from its messages.
+    It takes `Conversation`'s arguments. A `ChatAnthropic` request gets cache breakpoints if it already caches, or with
+    `cache`. The memories of `max_threads` threads, with `max_characters` of text in all, are held; any other is
+    rebuilt from its messages.
     """
 
     state_schema = MemoryState
 
     def __init__(
         self,
-        strategy: str = "fusion",
+        strategy: str = "compact",
         budget: int | None = None,
         *,
-        per: Per | None = None,
+        per: Per = "call",
         tokenizer: str | TokenCounter | None = None,
         embedder: str | Embeddings | None = None,
         chat_model: BaseChatModel | None = None,
@@ -97,7 +90,6 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
             shadow=shadow,
         )
         self.tools = [fetch_tool(actions_in_text=actions_in_text)] if self._setup.offers_fetch else []
-        self._warned_of_bypass = False
 
     def forget(
         self,
@@ -109,7 +101,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> None:
         """Forget a user, a thread or one thread of a user: in the store, in every later prompt, and here.
 
-        With `checkpointer`, their checkpoints go too. A thread that keeps its checkpoint and goes on is stored again.
+        With `checkpointer`, their checkpoints go too. What is forgotten is not stored again if its thread goes on.
         """
         for name in self._forget(store, user, thread):
             if checkpointer is not None:
@@ -140,7 +132,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> Response:
-        self._warn_of_a_bypass(request)
+        refuse_server_history(self._setup, server_side_setting(request.model, request.model_settings))
         update: dict[str, Any] = {}
         with self._or_uncut():
             held, saved = self._resume(request.messages, request.state, request.runtime)
@@ -151,7 +143,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> Response:
-        self._warn_of_a_bypass(request)
+        refuse_server_history(self._setup, server_side_setting(request.model, request.model_settings))
         update: dict[str, Any] = {}
         with self._or_uncut():
             given = request.messages, request.state, request.runtime
@@ -241,11 +233,6 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
             if place and said and said[-1].role == "user":
                 self._in_time(lambda: restate(place, said[-1]))
         return {"memtrial_seen": seen.model_dump()}
-
-    def _warn_of_a_bypass(self, request: ModelRequest[Any]) -> None:
-        if not self._warned_of_bypass and (setting := server_side_setting(request.model, request.model_settings)):
-            self._warned_of_bypass = True
-            warnings.warn(_BYPASSED.format(setting), stacklevel=1)
 
     def _in_time(self, work: Callable[[], Result]) -> Result:
         return work() if self._setup.timeout is None else within(self._setup.timeout, work)

@@ -1,9 +1,11 @@
 """A `Conversation` in the OpenAI Agents SDK."""
 
 from dataclasses import replace
+from traceback import walk_stack
 from typing import TYPE_CHECKING, Any
 
 from memtrial.strategies.adapters.plain import require_plain
+from memtrial.strategies.adapters.server_side import refuse_server_history
 from memtrial.strategies.conversation.conversation import Conversation
 
 if TYPE_CHECKING:
@@ -19,4 +21,8 @@ class OpenAIAgentsFilter:
 
     async def __call__(self, call: "CallModelData[Any]") -> "ModelInputData":
         """What this model call is sent. The SDK calls it."""
+        # The SDK doesn't tell a filter that it is given only the newest items. Its run loop knows.
+        callers = (frame for frame, _ in walk_stack(None) if frame.f_globals.get("__name__", "").startswith("agents."))
+        if any(frame.f_locals.get("server_conversation_tracker") for frame in callers):
+            refuse_server_history(self._conversation._setup, "previous_response_id or conversation_id")
         return replace(call.model_data, input=await self._conversation.aprepare(call.model_data.input))

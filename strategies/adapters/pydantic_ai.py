@@ -9,6 +9,7 @@ from pydantic_ai.models import ModelRequestContext
 
 from memtrial.strategies.adapters.plain import require_plain
 from memtrial.strategies.adapters.pydantic_ai_messages import as_dicts, from_dicts
+from memtrial.strategies.adapters.server_side import refuse_server_history, server_side_setting
 from memtrial.strategies.conversation.conversation import Conversation
 
 
@@ -24,6 +25,10 @@ class PydanticAIMemory(AbstractCapability[Any]):
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
+        model, settings = request_context.model, request_context.model_settings
+        # Some settings, such as a WebSocket transport, turn others on.
+        in_effect, _ = model.prepare_request(settings, request_context.model_request_parameters)
+        refuse_server_history(self.conversation._setup, server_side_setting(None, in_effect or {}))
         # Not `process_history`, whose result replaces the run's history: what one call left out would be lost.
         history = list(request_context.messages)
         given = as_dicts(history)

@@ -3,7 +3,26 @@
 from collections.abc import Mapping
 from typing import Any
 
-_SETTINGS = ("use_previous_response_id", "previous_response_id", "conversation", "previous_interaction_id")
+from memtrial.strategies.conversation.setup import MemorySetup
+from memtrial.strategies.core.errors import MemtrialError
+
+_SETTINGS = (
+    "use_previous_response_id",
+    "previous_response_id",
+    "openai_previous_response_id",
+    "previous_interaction_id",
+    "conversation",
+    "openai_conversation_id",
+)
+
+
+def refuse_server_history(setup: MemorySetup, setting: str | None) -> None:
+    """Shadow mode and `buffer` promise no saving, so they may run."""
+    if setting and not setup.shadow and setup.blueprint.spec != "buffer":
+        raise MemtrialError(
+            f"with {setting}, the provider keeps the whole conversation and bills for it, whatever the memory "
+            "selects: turn it off, and send the history with each call"
+        )
 
 
 def server_side_setting(model: object, model_settings: Mapping[str, Any]) -> str | None:

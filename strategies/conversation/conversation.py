@@ -48,8 +48,8 @@ class Conversation:
     `Embeddings`. `chat_model` serves strategies that call a model. `actions_in_text` is for an agent that writes its
     command in a fenced block and gets the output as a user's message.
 
-    If the memory fails, or takes longer than `timeout` seconds, that call gets the recent messages and a warning is
-    logged. With `strict`, it waits, and raises. `keep_thinking` sends signed thinking even after a cut.
+    If the memory fails, or takes longer than `timeout` seconds, that call gets all that fits its budget, and
+    a warning is logged. With `strict`, it waits, and raises. `keep_thinking` sends signed thinking even after a cut.
     `cache`, "5m" or "1h", puts cache breakpoints of that life into Anthropic's dicts. With `dates`, a recalled
     message begins with the date of its `timestamp` where that changes.
 
@@ -59,7 +59,7 @@ class Conversation:
 
     def __init__(
         self,
-        strategy: str = "fusion",
+        strategy: str = "compact",
         budget: int | None = None,
         *,
         per: Per = "call",
@@ -158,8 +158,6 @@ class Conversation:
         recalled = self._from_the_memory(partial(self._follower.context, turns, end, loop))
         context = recalled or recent_context(turns, end, setup.count_tokens, setup.budget)
         prompt = self._prompts.assemble(turns, context, end, dates=setup.dates and recalled is not None)
-        if recalled:
-            setup.warn_of_an_uncut_loop(turns[end:])
         if setup.shadow:
             # The reply's thinking is bound to the whole history, which matters once shadow mode is switched off.
             self._last_call = thinking.describe(turns, len(turns), 0) if self._transcript.thinking else None
@@ -225,7 +223,8 @@ class Conversation:
             self._failure = f"no answer in {timeout} s" if late else first_line(error)
             outcome = "would be sent" if self._setup.shadow else "are sent"
             spec = self._setup.blueprint.spec
-            _log.warning("The memory %r failed, so only recent messages %s: %s", spec, outcome, self._failure)
+            what = "all messages" if self._setup.budget is None else "the messages that fit the budget"
+            _log.warning("The memory %r failed, so %s %s: %s", spec, what, outcome, self._failure)
             return None
 
     def _thinking_from(

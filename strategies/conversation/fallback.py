@@ -6,15 +6,15 @@ from concurrent.futures import Future
 from threading import Thread
 from typing import TypeVar
 
+from memtrial.strategies.buffer import Buffer
 from memtrial.strategies.conversation.core import ConversationCore
 from memtrial.strategies.core.packing import Context
 from memtrial.strategies.core.services import Services, TokenCounter
 from memtrial.strategies.core.turn import Turn
+from memtrial.strategies.models.tokenizers import ESTIMATE, load_tokenizer
 from memtrial.strategies.window import Window
 
 T = TypeVar("T")
-
-UNBUDGETED_TOKENS = 4000
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
@@ -37,16 +37,16 @@ def unfailing(count_tokens: TokenCounter) -> TokenCounter:
         try:
             return count_tokens(text)
         except Exception:
-            # It may be the tokenizer that failed. No token is shorter than a byte.
-            return len(text.encode())
+            # It may be the tokenizer that failed.
+            return load_tokenizer(ESTIMATE)(text)
 
     return count
 
 
 def recent_context(turns: Sequence[Turn], end: int, count_tokens: TokenCounter, budget: int | None) -> Context:
-    """As `window` would choose, which needs no model."""
-    services = Services(unfailing(count_tokens), budget=budget or UNBUDGETED_TOKENS)
-    core = ConversationCore(Window(services), services)
+    """As much as the budget allows, and all if there is none. It needs no model."""
+    services = Services(unfailing(count_tokens), budget=budget)
+    core = ConversationCore(Window(services) if budget else Buffer(services), services)
     for turn in turns[:end]:
         core.observe(turn)
     return core.context(turns[end:])

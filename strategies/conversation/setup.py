@@ -1,7 +1,5 @@
 """A strategy with its budget and models, checked once and shared by all threads."""
 
-import warnings
-from collections.abc import Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, get_args
 
@@ -11,20 +9,18 @@ from memtrial.strategies.conversation.reporting import OnCall, Reporter
 from memtrial.strategies.core.errors import MemtrialError
 from memtrial.strategies.core.history import History
 from memtrial.strategies.core.long_term import LongTerm
-from memtrial.strategies.core.loop import Per, current_start
+from memtrial.strategies.core.loop import Per
 from memtrial.strategies.core.registry import resolve
-from memtrial.strategies.core.services import Chat, Embedder, Services, TokenCounter, turn_tokens
-from memtrial.strategies.core.turn import Turn
+from memtrial.strategies.core.services import Chat, Embedder, Services, TokenCounter
 from memtrial.strategies.models.embedders import MINILM_INT8
 from memtrial.strategies.models.langchain import LangChainChat, named_embedder
-from memtrial.strategies.models.tokenizers import DEFAULT_MODEL, bounded, load_tokenizer
+from memtrial.strategies.models.tokenizers import ESTIMATE, bounded, load_tokenizer
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
     from langchain_core.language_models import BaseChatModel
 
 DEFAULT_TIMEOUT = 10.0
-_FAR_OVER = 3
 
 
 def _require_a_count(tokenizer: TokenCounter) -> None:
@@ -44,7 +40,7 @@ class MemorySetup:
         self,
         strategy: str,
         budget: int | None,
-        per: Per | None,
+        per: Per,
         tokenizer: str | TokenCounter | None,
         embedder: "str | Embeddings | None",
         chat_model: "BaseChatModel | None",
@@ -60,7 +56,7 @@ class MemorySetup:
     ) -> None:
         if budget is not None and (not isinstance(budget, int) or budget < 1):
             raise MemtrialError(f"budget must be a positive number of tokens, not {budget!r}")
-        if per is not None and per not in get_args(Per):
+        if per not in get_args(Per):
             raise MemtrialError(f'per must be "call" or "turn", not {per!r}')
         if cache is not None and cache not in get_args(Ttl):
             raise MemtrialError(f'cache must be "5m", "1h" or None, not {cache!r}')
@@ -70,8 +66,7 @@ class MemorySetup:
             _require_a_count(tokenizer)
         self.blueprint = resolve(strategy)
         self.budget = self.blueprint.budget_under(budget)
-        for_loops = any(getattr(part.factory, "for_loops", False) for part in self.blueprint.walk())
-        self.per: Per = per or ("call" if for_loops else "turn")
+        self.per = per
         self.reporter = Reporter(strategy, on_call, shadow=shadow)
         self.shadow = shadow
         self.cache = cache
@@ -80,12 +75,11 @@ class MemorySetup:
         self.keep_thinking = keep_thinking
         self.has_plugins = any(not part.factory.__module__.startswith("memtrial.") for part in self.blueprint.walk())
         self.actions_in_text = actions_in_text
-        self.count_tokens = bounded(tokenizer) if callable(tokenizer) else load_tokenizer(tokenizer or DEFAULT_MODEL)
+        self.count_tokens = bounded(tokenizer) if callable(tokenizer) else load_tokenizer(tokenizer or ESTIMATE)
         self.embedder, self.embedder_name = named_embedder(embedder or MINILM_INT8)
         self.embedder_follows_language = not embedder
         self.dates = dates
         self.chat = None if chat_model is None else LangChainChat(chat_model, self.count_tokens)
-        self._warned = False
         trial = self.start(History(self.count_tokens), self.embedder, self.chat, None)
         self.uses_long_term = trial.services.uses_long_term
         self.offers_fetch = trial.offers_fetch and not shadow
@@ -96,16 +90,3 @@ class MemorySetup:
         place = (lambda: long_term) if long_term else None
         services = Services(self.count_tokens, embedder, chat, budget=self.budget, long_term=place, dates=self.dates)
         return ConversationCore(self.blueprint.build(services), services, history)
-
-    def warn_of_an_uncut_loop(self, current: Sequence[Turn]) -> None:
-        if self._warned or self.budget is None or self.per == "call":
-            return
-        older_steps = current[1 : current_start(current, "call")]
-        tokens = sum(turn_tokens(turn, self.count_tokens) for turn in older_steps)
-        if tokens > _FAR_OVER * self.budget:
-            self._warned = True
-            warnings.warn(
-                f'a tool loop has {tokens:,} tokens of older steps, and the budget is {self.budget:,}: per="turn" '
-                'never cuts a running loop, and per="call" does',
-                stacklevel=1,
-            )

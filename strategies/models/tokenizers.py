@@ -1,7 +1,8 @@
-"""Token counters. Counts always come from a real vocabulary."""
+"""Token counters: a real vocabulary's, or an estimate that needs none."""
 
 import hashlib
 import math
+import re
 from functools import cache, lru_cache
 from pathlib import Path
 from threading import Lock
@@ -12,17 +13,32 @@ from memtrial.strategies.core.errors import MemtrialError, first_line
 from memtrial.strategies.core.limits import LONGEST_READ, OPENING
 from memtrial.strategies.core.services import TokenCounter
 
+ESTIMATE = "estimate"
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 _CACHED_TEXTS = 32_768
 _LONGEST_CACHED = 2_000
 _SLICE = 2_000
 _SAMPLES = 32
+_IDEOGRAPH = "[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
+_LIKELY_TOKEN = re.compile(
+    rf"""
+      [ ._(\t-]?(?:[A-Z]?[a-z]{{1,8}}|[A-Z]{{1,4}})
+    | \d{{1,3}}
+    | [ ]?(?:{_IDEOGRAPH}|[\u00c0-\u1fff]{{1,3}})
+    | [ ]?(?:([-=_*#./~])\1{{3,31}}|[!-/:-@\[-`{{-~]{{1,3}})\n*
+    | \s{{1,40}}(?!\S)
+    | [\s\S]
+    """,
+    re.VERBOSE,
+)
 
 
 @cache
 def load_tokenizer(name: str) -> TokenCounter:
-    """A tiktoken encoding, a hub id or a model's folder. Special tokens in a text count as plain text."""
+    """`ESTIMATE`, a tiktoken encoding, a hub id or a model's folder. Special tokens count as plain text."""
+    if name == ESTIMATE:
+        return _remembering(bounded(_estimate))
     import tiktoken
 
     try:
@@ -60,6 +76,12 @@ def model_file(model: str, name: str) -> str:
         return str(Path(model, name))
     cached = try_to_load_from_cache(model, name)
     return cached if isinstance(cached, str) else hf_hub_download(model, name)
+
+
+def _estimate(text: str) -> int:
+    """Near o200k_base's count, from the lengths of words and runs. Four ideographs make about three tokens."""
+    ideographs = 0 if text.isascii() else len(re.findall(_IDEOGRAPH, text))
+    return _LIKELY_TOKEN.subn("", text)[1] - ideographs // 4
 
 
 def _tiktoken(name: str) -> TokenCounter:

@@ -1,6 +1,7 @@
 import asyncio
 import json
-import warnings
+import subprocess
+import sys
 from copy import deepcopy
 
 import pytest
@@ -9,6 +10,7 @@ from helpers import chat, count_words, services, tool_use
 from histories import FORMATS, anthropic, call_ends, history, langchain, openai, said
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langchain.agents import create_agent
 from openai.types.chat import ChatCompletionMessage
 
 import memtrial
@@ -33,7 +35,7 @@ def loop(steps, result="word " * 40):
     return [*chat("Fix ticket T-7731."), *(turn for n in range(steps) for turn in tool_use(f"c{n}", result.strip()))]
 
 
-@pytest.mark.filterwarnings("ignore:this strategy will remember nothing", "ignore:a tool loop has")
+@pytest.mark.filterwarnings("ignore:this strategy will remember nothing")
 @pytest.mark.parametrize("spec", SPECS)
 @settings(max_examples=4)
 @given(seed=st.integers(), budget=st.sampled_from([None, 30, 200]), per=st.sampled_from(["call", "turn"]))
@@ -122,13 +124,28 @@ def test_commands_in_text_are_steps_and_go_back_as_text():
     assert sent == [*messages[:3], {"role": "user", "content": "[result of 504 tokens left out]"}, *messages[4:]]
 
 
-def test_the_middleware_leaves_a_loop_uncut_by_default_and_says_so_once():
-    agent, model = agent_with("window", 20, checkpointer=None)
-    with warnings.catch_warnings(record=True) as warned:
-        warnings.simplefilter("always")
-        for steps in (1, 5, 6):
-            agent.invoke({"messages": langchain(loop(steps))})
-    assert len(model.calls[-1]) == 13 and sum('per="call"' in str(warning.message) for warning in warned) == 1
+def test_the_middleware_cuts_inside_a_loop_by_default():
+    model, history = Recorder(), langchain(loop(12))
+    create_agent(model, middleware=[memtrial.MemoryMiddleware("window", 20)]).invoke({"messages": history})
+    assert len(model.calls[-1]) < len(history) / 2
+
+
+def test_the_defaults_are_compact_and_need_no_download(tmp_path):
+    program = """
+import socket, memtrial
+socket.socket.connect = None
+memtrial.MemoryMiddleware()
+conversation = memtrial.Conversation(strict=True, on_call=lambda call: print(call.strategy))
+conversation.prepare([{"role": "user", "content": "Hi"}])
+"""
+    done = subprocess.run([sys.executable, "-Pc", program], env={"HOME": str(tmp_path)}, capture_output=True, text=True)
+    assert done.stdout == "compact\n", done.stderr
+
+
+@pytest.mark.parametrize("spec", ["window", "window:evict=0.5", "decay", "summary", "compact"])
+def test_a_follow_up_after_a_long_loop_has_the_answer_that_it_is_about(spec):
+    ending = [{"role": "assistant", "content": "There are two ways."}, {"role": "user", "content": "The second."}]
+    assert memtrial.Conversation(spec, strict=True).prepare([*openai(loop(12)), *ending])[-2:] == ending
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,11 @@ def test_a_failing_embedder_costs_one_call_its_recall_and_the_thread_recovers(ca
     assert "plant3 likes shade" in texts(following.prepare(PLANTS))
 
 
+def test_without_a_budget_a_failed_memory_sends_everything():
+    long = openai(chat(*["word " * 100] * 101))
+    assert conversation(Embedder(refuse), budget=None).prepare(long) == long
+
+
 def test_strict_raises():
     with pytest.raises(ConnectionError):
         conversation(Embedder(refuse), strict=True).prepare(PLANTS)

@@ -1,6 +1,5 @@
 """The middleware with a broken state, a slow store, a provider's own conversation and too much text."""
 
-import warnings
 from threading import Event
 
 import pytest
@@ -14,7 +13,6 @@ from langgraph.store.memory import InMemoryStore
 
 import memtrial
 from memtrial.strategies.adapters.checkpoint import Saved, saved_in
-from memtrial.strategies.adapters.server_side import server_side_setting
 from memtrial.strategies.conversation.thinking import describe
 
 
@@ -64,16 +62,14 @@ def test_a_store_that_hangs_does_not_hold_the_agent():
         release.set()
 
 
-def test_a_conversation_on_the_server_is_warned_of_once():
+def test_a_conversation_on_the_server_is_refused():
     chat_openai = pytest.importorskip("langchain_openai").ChatOpenAI
-    plain, memory = chat_openai(api_key="none"), memory_of()
-    with warnings.catch_warnings(record=True) as warned:
-        warnings.simplefilter("always")
-        for model in (plain, *[chat_openai(api_key="none", use_previous_response_id=True)] * 2):
-            called(memory, model)
-    assert ["use_previous_response_id" in str(warning.message) for warning in warned] == [True]
-    assert server_side_setting(plain.bind(conversation="c"), {}) == "conversation"
-    assert server_side_setting(plain, {"previous_response_id": "r"}) == "previous_response_id"
+    plain, chained = chat_openai(api_key="none"), chat_openai(api_key="none", use_previous_response_id=True)
+    for model in (chained, plain.bind(conversation="c"), plain.bind(extra_body={"previous_response_id": "r"})):
+        with pytest.raises(memtrial.MemtrialError, match="the provider keeps the whole conversation"):
+            called(memory_of(), model)
+    called(memory_of(), plain)
+    called(memory_of(shadow=True), chained)
 
 
 class Built:

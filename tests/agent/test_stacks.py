@@ -248,3 +248,24 @@ def test_a_tokenizer_that_returns_tokens_is_refused():
 
 if __name__ == "__main__":
     print(json.dumps(openai_agents_here(json.loads(sys.argv[1]), sys.argv[2])))
+
+
+def test_a_history_that_the_provider_holds_is_refused():
+    from pydantic_ai import Agent
+    from pydantic_ai.models.test import TestModel
+
+    memory = memtrial.PydanticAIMemory(memtrial.Conversation())
+    with pytest.raises(memtrial.MemtrialError, match="with openai_previous_response_id, the provider keeps"):
+        Agent(TestModel(settings={"openai_previous_response_id": "auto"})).run_sync("Hi", capabilities=[memory])
+    program = """
+import memtrial
+from agents import Agent, OpenAIResponsesModel, RunConfig, Runner
+from openai import AsyncOpenAI
+agent = Agent("a", model=OpenAIResponsesModel("m", AsyncOpenAI(api_key="none", base_url=input(), max_retries=0)))
+config = RunConfig(call_model_input_filter=memtrial.OpenAIAgentsFilter(memtrial.Conversation()), tracing_disabled=True)
+Runner.run_sync(agent, "Hi", previous_response_id="r", run_config=config)
+"""
+    with serving() as server:
+        url = f"http://127.0.0.1:{server.server_port}"
+        done = subprocess.run([sys.executable, "-Pc", program], input=url, capture_output=True, text=True)
+    assert "the provider keeps the whole conversation" in done.stderr and not server.prompts

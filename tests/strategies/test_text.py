@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import pytest
 
 from memtrial.strategies.core.pieces import pieces, render_excerpt
+from memtrial.strategies.models.tokenizers import load_tokenizer
 from memtrial.strategies.text.entities import entities
 from memtrial.strategies.text.intents import intents
 from memtrial.strategies.text.words import fold, holds, terms
@@ -69,3 +72,9 @@ def test_intents(text, intent):
 
 def test_a_question_about_the_past_is_no_request_to_remember():
     assert not intents("Do you remember that day?")
+
+
+@pytest.mark.parametrize("page", ["README.md", "pyproject.toml", "strategies/text/words.py", "datasets/support.toml"])
+def test_the_estimate_is_near_the_vocabularys_count(o200k, page):
+    text = (Path(__file__).parents[2] / page).read_text(encoding="utf-8")
+    assert load_tokenizer("estimate")(text) == pytest.approx(load_tokenizer(o200k)(text), rel=0.12)
