@@ -69,9 +69,10 @@ def cleanup(
     judge: Annotated[str | None, Option(help="A model, as for --reader, that may call an item worthless.")] = None,
     namespace: Annotated[list[str] | None, Option(help="Only under this label; repeat it to go deeper.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only list what would go.")] = False,
+    all_items: Annotated[bool, Option("--all-items", help="Apply the limits to the application's items too.")] = False,
     name: Name = "memtrial",
 ) -> None:
-    """Delete expired, idle, surplus or worthless items."""
+    """Delete expired items, and memories that are idle, surplus or worthless."""
     from tempfile import TemporaryDirectory
 
     from memtrial.folder.database import REPLIES, Database
@@ -93,7 +94,7 @@ def cleanup(
             except RuntimeError as error:
                 raise memtrial.MemtrialError(f"the judge failed, so nothing was deleted: {error}") from None
 
-        limits: dict[str, Any] = {"idle_days": idle_days, "max_bytes": max_bytes}
+        limits: dict[str, Any] = {"idle_days": idle_days, "max_bytes": max_bytes, "all_items": all_items}
         doomed = store.cleanup(tuple(namespace or ()), judge=ask if chat else None, dry_run=dry_run, **limits)
     print_tables([cleanup_table(doomed, dry_run)])
 

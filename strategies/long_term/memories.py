@@ -11,7 +11,7 @@ from langgraph.store.base import PutOp, SearchItem
 from memtrial.strategies import Services, Turn
 from memtrial.strategies.core.errors import MemtrialError
 from memtrial.strategies.core.long_term import KIND_FIELD, Address
-from memtrial.strategies.long_term.places import FORMAT, digest_of, items_under, namespace_of, next_position
+from memtrial.strategies.long_term.places import FORMAT, digest_of, forgotten, items_under, namespace_of, next_position
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +34,7 @@ class StoredMemories:
         self._unclaimed: dict[str, list[str]] | None = None
         """By digest, the thread's stored keys that no observed turn accounts for."""
         self._subjects: dict[str, frozenset[str]] = {}
+        self._forgotten: set[str] = set()
         self._just_listed = False
         self._turn_ids: dict[str, str] = {}
         self._repeats: Counter[str] = Counter()
@@ -41,9 +42,11 @@ class StoredMemories:
         self._position = 0
 
     def keep(self, turn: Turn, describe: Callable[[Turn], dict[str, Any]]) -> None:
-        """Store the turn's memory, unless it is there already."""
+        """Store the turn's memory, unless it is there already or was forgotten."""
         digest = digest_of(turn)
         key = self._claim(digest)
+        if key is None and digest in self._forgotten:
+            return
         if key is None:
             key = self._new_key(digest)
             described = describe(turn)
@@ -92,8 +95,11 @@ class StoredMemories:
 
     def _claim(self, digest: str) -> str | None:
         # What was listed before the last recall may have been cleared since.
-        if self._unclaimed is None or (self._unclaimed.get(digest) and not self._just_listed):
+        if self._unclaimed is None or (
+            (self._unclaimed.get(digest) or digest in self._forgotten) and not self._just_listed
+        ):
             self._unclaimed = self._list_unclaimed()
+            self._forgotten = forgotten(self._store, self._namespace)
         keys = self._unclaimed.get(digest)
         return keys.pop(0) if keys else None
 

@@ -13,6 +13,7 @@ from memtrial.strategies.stores.store import Store
 
 FORMAT = 2
 """Format 1 keyed a memory by its turn's place in the thread. Both are read, and found by their `digest`."""
+_FORGOTTEN = ("memtrial-forgotten",)
 _EVERYTHING = 2**31 - 1
 
 
@@ -42,6 +43,8 @@ def delete_turns(place: LongTerm, digests: Collection[str]) -> None:
 
 def restate(place: LongTerm, turn: Turn) -> None:
     """The user has just said this. If it is stored from before, its facts are the newest again."""
+    if digest_of(turn) in (digests := forgotten(place.store, namespace_of(place))):
+        _set_forgotten(place.store, namespace_of(place), digests - {digest_of(turn)})
     items = _memories(items_under(place.store, namespace_of(place), {"digest": digest_of(turn)}))
     now = {"position": next_position(), "time": turn.time and turn.time.isoformat()}
     stating = [item for item in items if item.value.get("facts")]
@@ -69,11 +72,29 @@ def delete_memories(store: BaseStore, user: str | None, thread: str | None) -> s
         items = items_under(store, prefix)
         memories = _memories(items)
         threads |= {_name(store, item.namespace[1]) for item in memories}
+        for namespace in {item.namespace for item in memories}:
+            digests = {item.value["digest"] for item in memories if item.namespace == namespace}
+            _set_forgotten(store, namespace, forgotten(store, namespace) | digests)
         if isinstance(store, Store) and len(memories) == len(items):
             store.clear(prefix)  # This reaches the records that are set aside, too.
         else:
             _delete(store, memories)
     return threads
+
+
+def forgotten(store: BaseStore, namespace: tuple[str, ...]) -> set[str]:
+    """The digests of a thread's turns that must not be stored again, though its history still holds them."""
+    item = store.get(_FORGOTTEN, _unnamed(namespace))
+    return set(item.value["digests"]) if item else set()
+
+
+def _set_forgotten(store: BaseStore, namespace: tuple[str, ...], digests: set[str]) -> None:
+    value = {"format": FORMAT, "digests": sorted(digests)} if digests else None
+    store.batch([PutOp(_FORGOTTEN, _unnamed(namespace), value, index=False)])
+
+
+def _unnamed(namespace: tuple[str, ...]) -> str:
+    return hashlib.sha256(repr(tuple(namespace)).encode()).hexdigest()
 
 
 def _memories(items: list[SearchItem]) -> list[SearchItem]:

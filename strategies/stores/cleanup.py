@@ -9,6 +9,7 @@ from langchain_core.language_models import BaseChatModel
 
 from memtrial.strategies.core.content import canonical_json
 from memtrial.strategies.core.errors import MemtrialError
+from memtrial.strategies.core.long_term import KIND_FIELD
 from memtrial.strategies.stores.records import Records
 from memtrial.strategies.stores.rows import Row, scan
 from memtrial.strategies.stores.sealing import Damaged, Namespace, Value
@@ -36,6 +37,7 @@ def clean_up(
     max_bytes: int | None,
     judge: Judge | None,
     dry_run: bool,
+    all_items: bool,
 ) -> list[Doomed]:
     if (idle_days or 0) < 0 or (max_bytes or 0) < 0:
         raise MemtrialError("idle_days and max_bytes cannot be negative")
@@ -47,6 +49,8 @@ def clean_up(
             continue
         if row.expired(now):
             reason = "expired"
+        elif not all_items and KIND_FIELD not in record.value:
+            continue
         elif idle_days is not None and now - row.accessed > idle_days * 86_400:
             reason = "idle"
         else:

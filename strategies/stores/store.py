@@ -92,9 +92,13 @@ class Store(Interface):
         max_bytes: int | None = None,
         judge: Judge | None = None,
         dry_run: bool = False,
+        all_items: bool = False,
     ) -> list[Doomed]:
-        """Delete the expired, the idle and what `judge` rejects; then the idlest, down to `max_bytes`."""
-        return clean_up(self._records, namespace, idle_days, max_bytes, judge, dry_run)
+        """Delete the expired, the idle and what `judge` rejects; then the idlest, down to `max_bytes`.
+
+        The application's own items go only when they expire, unless `all_items` is set.
+        """
+        return clean_up(self._records, namespace, idle_days, max_bytes, judge, dry_run, all_items)
 
     def health(self, *, set_aside: bool = False) -> Health:
         """Latency, items and bytes by namespace, and the records that fail their checksum."""

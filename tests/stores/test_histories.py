@@ -155,8 +155,37 @@ def test_forgetting_reaches_checkpoints_and_spares_what_is_not_ours(whom):
     say(agent, "other", "c", user_id="anna")
     store.put(("ann", "settings"), "theme", {"dark": True})
     asyncio.run(memory.aforget(store, checkpointer=saver, **whom))
-    assert {item.namespace for item in store.search(())} == {("anna", "c"), ("ann", "settings")}
+    assert {item.namespace for item in store.search(())} == {
+        ("anna", "c"),
+        ("ann", "settings"),
+        ("memtrial-forgotten",),
+    }
     assert {saved.config["configurable"]["thread_id"] for saved in saver.list(None)} == {"c"}
+
+
+@pytest.mark.parametrize("spec", ["store", "profile"])
+@pytest.mark.parametrize("whom", [{"user": "ann"}, {"thread": "old"}])
+def test_what_is_forgotten_is_stored_again_only_if_it_is_said_again(spec, whom, store):
+    memory = memory_of(spec)
+    agent = agent_of(store, memory)
+
+    def is_stored():
+        return "LK-4410" in str([item.value for item in store.search((), limit=100)])
+
+    tell(agent, "My locker is LK-4410.", thread="old")
+    assert is_stored()
+    memory.forget(store, **whom)
+    tell(agent, "My city is Oslo.", thread="old")
+    assert not is_stored() and "Oslo" in str(store.search(("ann",)))
+    tell(agent, "My locker is LK-4410.", thread="old")
+    assert is_stored()
+
+
+def test_a_clean_up_takes_idle_memories_and_leaves_the_applications_items(store):
+    tell(agent_of(store, memory_of()), "My locker is LK-4410.")
+    store.put(("ann", "settings"), "theme", {"dark": True})
+    store.cleanup(max_bytes=0)
+    assert [item.key for item in store.search(())] == ["theme"]
 
 
 def test_forget_refuses_to_guess(store):

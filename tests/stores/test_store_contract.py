@@ -198,6 +198,8 @@ def test_cleanup_by_access_size_and_judgement(store, monkeypatch):
     store.get(ANN, "a")
     size = store.health().bytes.total() / 5
     limits = {"max_bytes": 2.5 * size, "judge": lambda prompt: "Delete." if "item e" in prompt else "Do not delete"}
+    assert store.cleanup(**limits) == [], "they are the application's own"
+    limits["all_items"] = True
     planned = store.cleanup(dry_run=True, **limits)
     assert [(p.key, p.reason) for p in planned] == [("b", "idle"), ("c", "over the size"), ("e", "judged worthless")]
     assert store.cleanup(**limits) == planned
