@@ -128,14 +128,14 @@ def _take_chunks(chunks: Iterable[Any], into: Stream) -> None:
             cached = usage.get("input_token_details", {}).get("cache_read")
             into.count(usage["input_tokens"], usage["output_tokens"], cached)
         # Providers name the end differently: finish_reason, stop_reason, stopReason, done_reason.
-        if _reports(chunk, "reason"):
-            into.finish()
-    if total is not None and _reports(total, "status"):
-        into.finish()
+        into.finish(_reported(chunk, "reason"))
+    if total is not None:
+        into.finish(_reported(total, "status"))
 
 
-def _reports(chunk: Any, suffix: str) -> bool:
-    return any(value for key, value in chunk.response_metadata.items() if key.lower().endswith(suffix))
+def _reported(chunk: Any, suffix: str) -> str:
+    values = (value for key, value in chunk.response_metadata.items() if value and key.lower().endswith(suffix))
+    return " ".join(dict.fromkeys(map(str, values)))
 
 
 class RemoteEmbedder:

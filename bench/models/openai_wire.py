@@ -94,8 +94,7 @@ def take(event: dict[str, Any], into: Stream) -> None:
     for choice in event.get("choices") or ():
         if delta := choice.get("delta"):
             _take_delta(delta, into)
-        if choice.get("finish_reason"):
-            into.finish()
+        into.finish(str(choice.get("finish_reason") or ""))
     if usage := event.get("usage"):
         cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
         into.count(

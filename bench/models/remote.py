@@ -46,7 +46,8 @@ class Stream:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
-    finished: bool = False
+    end_reason: str = ""
+    """Empty until the reply has ended."""
     may_be_cut: bool = False
     """The server is Ollama, which drops what doesn't fit its window and answers all the same."""
     advanced_at: float = field(default_factory=time.perf_counter)
@@ -58,10 +59,14 @@ class Stream:
         counts = (None if tokens is None else int(float(tokens)) for tokens in (prompt, output, cached))
         self.input_tokens, self.output_tokens, self.cached_tokens = counts
 
-    def finish(self) -> None:
-        if not self.finished:
+    @property
+    def finished(self) -> bool:
+        return bool(self.end_reason)
+
+    def finish(self, reason: str) -> None:
+        if reason and not self.finished:
             self.advanced_at = time.perf_counter()
-            self.finished = True
+            self.end_reason = reason
 
     def add_call(self, index: int | None, call_id: str | None, name: str | None, arguments: str | None) -> None:
         """A piece of a tool call. Servers that give no index send each call whole."""
@@ -130,6 +135,7 @@ class RemoteReader(ABC):
             bill.usage = got.input_tokens, got.cached_tokens, got.output_tokens
         if not got.finished:
             raise ConnectionError("the stream broke off before the reply's end")
+        faults.check_end(got.end_reason)
         if got.may_be_cut and got.input_tokens and self._was_cut(request, got.input_tokens):
             return Reply("overflow")
         counts = got.input_tokens, got.output_tokens, got.cached_tokens

@@ -1,15 +1,16 @@
 """Each provider's own ways, through its own client where it has one."""
 
 import json
+import os
 import re
 from functools import partial
 
 import pytest
-from endpoint import mock_endpoint, refuses
+from endpoint import Handler, mock_endpoint, refuses
 
 import memtrial
 from memtrial.cli import measure
-from memtrial.models import remote
+from memtrial.models import faults, remote
 from memtrial.models.endpoints import LangChainReader, OpenAIReader
 from memtrial.models.prices import FREE
 from memtrial.models.reader import Request
@@ -94,6 +95,59 @@ def test_anthropics_overload_in_a_stream_is_retried(server):
     claude = reader(server, "anthropic:claude-sonnet-4-6")
     claude.check()
     assert claude.read(HELLO).retries == remote.RETRIES
+
+
+def ending_with(reason):
+    choices = [{"delta": {"role": "assistant", "content": "Your"}}, {"delta": {}, "finish_reason": reason}]
+    events = [json.dumps({"choices": [{"index": 0, **choice}]}) for choice in choices]
+    return {"raw": [f"data: {event}\n\n" for event in (*events, "[DONE]")]}
+
+
+@pytest.mark.parametrize("kind", [OpenAIReader, LangChainReader])
+@pytest.mark.parametrize(
+    ("reason", "outcome"),
+    [
+        *((reason, ("ok", "ok", 1)) for reason in ("error", "insufficient_system_resource", "network_error")),
+        ("content_filter", ("failed", "", 0)),
+        ("model_context_window_exceeded", ("overflow", "", 0)),
+        *((reason, ("ok", "Your", 0)) for reason in ("length", "eos")),
+    ],
+)
+def test_half_a_reply_that_ends_in_a_failure_is_no_reply(server, kind, reason, outcome):
+    server.script = [ending_with(reason)]
+    reply = reader(server, "openai:m", kind).read(HELLO)
+    assert (reply.status, reply.text, reply.retries) == outcome
+
+
+def test_bedrocks_statuses_and_overflow(server, monkeypatch):
+    made_up = dict.fromkeys(("ACCESS_KEY_ID", "SECRET_ACCESS_KEY"), "made-up")
+    no_files = dict.fromkeys(("CONFIG_FILE", "SHARED_CREDENTIALS_FILE"), os.devnull)
+    where = {"DEFAULT_REGION": "us-east-1", "ENDPOINT_URL": server.url, "EC2_METADATA_DISABLED": "true"}
+    for name, value in (made_up | no_files | where).items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+
+    def error(status, kind, message, **headers):
+        return {"status": status, "message": message, "headers": {"x_amzn_ErrorType": kind, **headers}}
+
+    # Bedrock's body has the message at its top.
+    whole = Handler.whole
+    monkeypatch.setattr(Handler, "whole", lambda self, status, body, more: whole(self, status, body["error"], more))
+    throttled = partial(error, 429, "ThrottlingException", "Too many tokens, please wait before trying again.")
+    too_long = error(400, "ValidationException", "Input is too long for requested model.")
+    server.script = [throttled(), too_long, throttled(retry_after="999"), error(403, "AccessDeniedException", "No")]
+    nova = reader(server, "bedrock_converse:amazon.nova-lite-v1")
+    replies = [nova.read(HELLO) for _ in range(2)]
+    assert [(reply.status, reply.retries) for reply in replies] == [("overflow", 1), ("failed", 0)]
+    with pytest.raises(memtrial.MemtrialError, match="access was refused"):
+        nova.read(HELLO)
+
+
+def test_bedrocks_throttling_inside_a_stream_is_no_overflow():
+    from botocore.exceptions import EventStreamError
+
+    details = {"Code": "throttlingException", "Message": "Too many tokens, please wait before trying again."}
+    error = EventStreamError({"Error": details}, "ConverseStream")
+    assert faults.may_pass(error) and not faults.is_overflow(error)
 
 
 def test_content_may_be_a_list_and_counts_floats(server):
