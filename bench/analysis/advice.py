@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from memtrial.analysis.paste import lines_to_paste
+from memtrial.analysis.shipping import saves_clearly
 from memtrial.folder.summary_file import rows_by_name
 from memtrial.schema.summary import Row, Summary
 from memtrial.schema.table import count, milliseconds, percent, signed
@@ -59,11 +60,6 @@ def baseline_of(summary: Summary) -> Row | None:
     return None if row is None or row.error else row
 
 
-def saves_clearly(row: Row) -> bool:
-    interval = row.intervals.get("usd_cached_change")
-    return interval is not None and interval[1] < 0
-
-
 def period(requests_per_month: int | None) -> str:
     return f"a month of {requests_per_month:,} requests" if requests_per_month else f"{REQUESTS:,} requests"
 
@@ -92,7 +88,8 @@ def _prices(row: Row, baseline: Row | None, summary: Summary) -> str:
     prices = f"At the prices of {name}, replies included, {caching} prompt caching. " if name else ""
     ttft = f", and TTFT p95 is {milliseconds(row.ttft_p95_ms)} ms" if row.ttft_p95_ms else ""
     before = f" ({baseline.name}: {count(baseline.total_tokens)})" if baseline and baseline != row else ""
-    return f"{prices}A request takes {count(row.total_tokens)} tokens{before}{ttft}."
+    tokenizer = summary.models.get("tokenizer")
+    return f"{prices}A request takes {count(row.total_tokens)} tokens{before}, counted with {tokenizer}{ttft}."
 
 
 def _forgets(row: Row) -> str:

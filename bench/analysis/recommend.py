@@ -6,15 +6,13 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from memtrial.analysis.advice import Advice, advise, baseline_of, saves_clearly
+from memtrial.analysis.advice import Advice, advise, baseline_of
+from memtrial.analysis.shipping import Limits, misses, saves_clearly, shortfall
+from memtrial.schema import defaults
 from memtrial.schema.settings import Strict
 from memtrial.schema.summary import Row, Summary
-from memtrial.schema.table import count, milliseconds, percent, signed, span
+from memtrial.schema.table import count, percent, signed, span
 from memtrial.strategies.core.errors import MemtrialError
-
-NOT_FOR_SHIPPING = ("oracle", "random")
-LEAST_DIALOGUES = 5
-LEAST_PROBES_WITH_FACTS = 30
 
 
 def _share(value: object) -> object:
@@ -29,12 +27,16 @@ Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
 
 
 class Needs(Strict):
-    min_recall: Share = 0.95
+    min_recall: Share = defaults.MIN_RECALL
     max_irrelevant: Share | None = None
     max_p95_ms: PositiveFloat | None = None
     max_prompt_tokens: PositiveFloat | None = None
     by: Literal["bill", "tokens"] = "bill"
     requests_per_month: PositiveInt | None = None
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.min_recall, self.max_p95_ms)
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,12 +59,10 @@ def recommend(summary: Summary, needs: Needs) -> Recommendation:
 
 
 def choose(summary: Summary, needs: Needs) -> Advice:
-    rows = [row for row in summary.rows if not row.error and row.strategy not in NOT_FOR_SHIPPING]
+    rows = [row for row in summary.rows if not row.error and not defaults.is_control(row.strategy)]
     _require_measured(rows, needs)
     fitting = [row for row in rows if not any(_misses(row, needs))]
-    lacking = None
-    if needs.min_recall:
-        lacking = shortfall(summary.corpus.dialogues, max(row.probes_with_facts for row in rows))
+    lacking = shortfall(summary.corpus.dialogues, max(row.probes_with_facts for row in rows), needs.limits)
     if not fitting:
         nearest = sorted(rows, key=lambda row: (len(list(_misses(row, needs))), -(row.evidence_recall or 0)))[:3]
         lines = [f"  {row.name}: {'; '.join(_misses(row, needs))}" for row in nearest]
@@ -78,21 +78,6 @@ def choose(summary: Summary, needs: Needs) -> Advice:
     return advise(summary, best, reason, needs.min_recall, needs.requests_per_month)
 
 
-def shortfall(dialogues: int, probes_with_facts: int) -> str | None:
-    """What a run lacks before its recall can be held to a limit."""
-    missing = []
-    if (more := LEAST_DIALOGUES - dialogues) > 0:
-        missing.append(f"{more} more {'dialogue' if more == 1 else 'dialogues'}")
-    if (more := LEAST_PROBES_WITH_FACTS - probes_with_facts) > 0:
-        missing.append(f"{more} more {'probe' if more == 1 else 'probes'} with facts")
-    if not missing:
-        return None
-    return (
-        f"Judging recall takes {LEAST_DIALOGUES} dialogues and {LEAST_PROBES_WITH_FACTS} probes with facts (requests "
-        f"that need something from earlier turns). This run needs at least {' and '.join(missing)}."
-    )
-
-
 def _require_measured(rows: list[Row], needs: Needs) -> None:
     if not rows:
         raise MemtrialError("this run has no strategy that could be shipped")
@@ -106,7 +91,7 @@ def _require_measured(rows: list[Row], needs: Needs) -> None:
 
 
 def _by_bill(fitting: list[Row], summary: Summary) -> tuple[Row, str]:
-    """A row displaces a baseline that meets the limits only if the whole interval of its change is a saving."""
+    """A row displaces a baseline that meets the limits only if its saving is clear."""
     ranked = sorted(fitting, key=lambda row: (row.usd_cached, -(row.evidence_recall or 0), row.total_tokens))
     cheapest, baseline = ranked[0], baseline_of(summary)
     # A summary from before bills had intervals names no baseline for them.
@@ -127,21 +112,8 @@ def _among(fitting: list[Row], summary: Summary) -> str:
 
 
 def _misses(row: Row, needs: Needs) -> Iterator[str]:
-    if (row.evidence_recall or 0) < needs.min_recall:
-        yield f"recall is {percent(row.evidence_recall)}"
+    yield from misses(row, needs.limits)
     if needs.max_irrelevant is not None and (row.irrelevant_ratio or 0) > needs.max_irrelevant:
         yield f"irrelevant context is {percent(row.irrelevant_ratio)}"
     if needs.max_prompt_tokens and (row.prompt_tokens or 0) > needs.max_prompt_tokens:
         yield f"prompts have {count(row.prompt_tokens)} tokens"
-    if row.malformed:
-        yield f"{percent(row.malformed)} of its prompts are invalid"
-    elif row.malformed is None and row.invalid_prompts:
-        yield "some of its prompts are invalid"
-    if row.budget_exceeded:
-        yield f"{percent(row.budget_exceeded)} of its prompts are over budget"
-    if row.provider_rules:
-        yield f"some provider would refuse {percent(row.provider_rules)} of its prompts"
-    if row.overflows:
-        yield "it overflows the reader"
-    elif needs.max_p95_ms and (row.ttft_p95_ms is None or row.ttft_p95_ms > needs.max_p95_ms):
-        yield f"TTFT p95 is {milliseconds(row.ttft_p95_ms)} ms"

@@ -33,7 +33,7 @@ CORPUS_OPTIONS: OptionTable = {
     "part": (str, "search or held-back: the half of the dialogues that `tune` searches on, or reports on."),
     "limit": (int, "Use a seeded sample of this many dialogues."),
     "seed": (int, "Seeds every sample, and the synthetic corpus. [default: 0]"),
-    "tokenizer": (str, "A hub id, folder or tiktoken encoding. [default: the reader's]"),
+    "tokenizer": (str, "A hub id, folder, tiktoken encoding or estimate. [default: the priced model's]"),
 }
 RUN_OPTIONS: OptionTable = {
     "corpus": (str, "A corpus's name, a file or folder of logs, or a Hugging Face dataset. [default: support]"),
@@ -60,14 +60,14 @@ RUN_OPTIONS: OptionTable = {
     "answer_limit": (int, "Answer a seeded sample of this many."),
     "answer_tokens": (int, "The longest answer. [default: 32]"),
     "judge": (str, "A model that grades the answers."),
-    "price": (str, "The model whose prices stand for the reader's, such as gemini-2.5-pro."),
+    "price": (str, "The model to price as, such as gemini-2.5-pro. [default: the log's, else the reader]"),
     "prices": (Path, "A TOML file of prices that add to or replace the built-in ones."),
     "no_cache": (bool, "Price the run as if the provider had no prompt cache."),
     "max_cost": (float, "Stop, ready to resume, before this command spends more US dollars than this."),
     "dry_run": (bool, "Only estimate requests, tokens and money."),
     "repeat_rate": (float, "The share of questions that are asked twice. [default: 0]"),
     "before": (str, "The strategy to compare against. [default: buffer]"),
-    "after": (str, "The strategy to compare. [default: fusion]"),
+    "after": (str, "The strategy to compare, which is no control. [default: fusion]"),
     "out": (Path, "The run folder. [default: runs/CORPUS]"),
     "fresh": (bool, "Measure again what the folder already holds."),
 }

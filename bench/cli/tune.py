@@ -6,8 +6,11 @@ import typer
 from typer import Option
 
 from memtrial.cli.options import CORPUS_OPTIONS, RUN_OPTIONS, with_options
+from memtrial.schema import defaults
 
-_SHARED = ("embedder", "chat_model", "base_url", "timed", "mode", "jobs", "price", "prices", "no_cache", "fresh")
+_SHARED = (
+    "embedder", "chat_model", "base_url", "timed", "mode", "jobs", "price", "prices", "no_cache", "max_cost", "fresh",
+)  # fmt: skip
 _OPTIONS = {
     "strategy": (list[str], "A strategy to search, or a SPEC whose parameters then stay; repeatable. [default: all]"),
     **{name: option for name, option in CORPUS_OPTIONS.items() if name != "part"},
@@ -20,7 +23,7 @@ _OPTIONS = {
 @with_options(_OPTIONS)
 def tune(
     corpus: Annotated[str, Option(help="A file or folder of logs, or a corpus's name.")],
-    min_recall: Annotated[str, Option(help="The least evidence recall to accept.")] = "98%",
+    min_recall: Annotated[str, Option(help="The least evidence recall to accept.")] = f"{defaults.MIN_RECALL:.0%}",
     max_p95_ms: Annotated[float | None, Option(help="The longest TTFT to accept, at the 95th percentile.")] = None,
     minutes: Annotated[float | None, Option(help="Stop searching after about this long, ready to resume.")] = None,
     requests_per_month: Annotated[int | None, Option(help="Show the bill for so many model calls.")] = None,
@@ -37,5 +40,4 @@ def tune(
     console().print(plain(f"\n{decision_text(run.figures, requests_per_month)}"), soft_wrap=True)
     typer.echo(f"\nThe report is {run.report()}.")
     if (decision := run.figures.decision) and decision.name not in (None, "buffer"):
-        typer.echo(f"To keep this true in CI, see {run.folder / gate_files.CONFIG}.")
-        typer.echo("Outside LangChain, give the same arguments to memtrial.Conversation: see docs/stacks.md.")
+        typer.echo(gate_files.next_steps(run.folder, run.figures))

@@ -31,15 +31,15 @@ class ReplyStore(Protocol):
 class Models:
     """Each model is loaded, or its endpoint checked, when first needed."""
 
-    def __init__(self, settings: Settings, replies: ReplyStore) -> None:
+    def __init__(self, settings: Settings, replies: ReplyStore, spending: SpendingLimit | None = None) -> None:
         self.settings = settings
-        self.prices = PriceTable(settings)
-        self.spending = SpendingLimit(settings.max_cost)
+        self._prices = PriceTable(settings)
+        self.spending = spending or SpendingLimit(settings.max_cost)
         self._replies = replies
         self._readers: dict[str, Reader] = {}
         self._embedders: dict[str, Embedder] = {}
         for name in filter(None, (settings.reader, settings.chat_model, settings.embedder, settings.judge)):
-            if settings.max_cost is not None and self.spec(name).provider and self.prices.of(name) is None:
+            if settings.max_cost is not None and self.spec(name).provider and self._prices.of(name) is None:
                 raise MemtrialError(f"--max-cost needs a price for {name}: add it with --prices, or use --price")
         self.store = TrialStore(settings.store)
 
@@ -47,7 +47,7 @@ class Models:
         return ModelSpec.parse(name, self.settings.base_url)
 
     def account(self, name: str) -> Account:
-        price = self.prices.of(name) if self.spec(name).provider else None
+        price = self._prices.of(name) if self.spec(name).provider else None
         return Account(self.spending, price or FREE, load_tokenizer(self.settings.tokenizer_name))
 
     def get(self, name: str) -> Reader:

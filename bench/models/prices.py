@@ -20,7 +20,7 @@ from memtrial.schema.settings import Settings, Strict, read_toml
 from memtrial.strategies.core.errors import MemtrialError
 
 REFERENCE_MODEL = "gpt-4.1-mini"
-"""Prices a run whose reader is not in the table."""
+"""Prices a run in which neither the log's model nor the reader is in the table."""
 
 
 class Tier(Strict):
@@ -111,22 +111,33 @@ class PriceTable:
                 f"or one of {', '.join(self._prices)}, or add it with --prices"
             )
 
+    def name_of(self, model: str) -> str | None:
+        """The `--price` name of a model as a log spells it, such as "google/gemini-3-pro-preview"."""
+        found = self._named(model)
+        return found[0] if found else None
+
+    def charged_by(self, spec: str | None) -> tuple[str, Price] | None:
+        """What a request to this model really costs, if the table knows. `--price` stands for the reader's."""
+        settings = self._settings
+        if spec == settings.reader and settings.price and not settings.priced_by_log:
+            return self._named(settings.price)
+        return self._for_model(spec)
+
     def of(self, spec: str | None) -> Price | None:
-        """What a model is billed at, or None if the table doesn't know. `--price` stands for the reader's."""
-        found = self._for_model(spec)
+        found = self.charged_by(spec)
         return found[1] if found else None
 
     def tariff(self) -> Tariff:
         settings = self._settings
-        name, reader = self._for_model(settings.reader) or (REFERENCE_MODEL, self._prices[REFERENCE_MODEL])
-        chat, embedder = self.of(settings.chat_model_name) or reader, self.of(settings.embedder) or FREE
+        found = self._named(settings.price) if settings.price else self._for_model(settings.reader)
+        name, reader = found or (REFERENCE_MODEL, self._prices[REFERENCE_MODEL])
+        own_chat = None if settings.chat_model_name == settings.reader else self.of(settings.chat_model_name)
+        chat, embedder = own_chat or reader, self.of(settings.embedder) or FREE
         if settings.no_cache:
             reader, chat = reader.without_cache(), chat.without_cache()
         return Tariff(name=name, reader=reader, chat=chat, embedder=embedder)
 
     def _for_model(self, name: str | None) -> tuple[str, Price] | None:
-        if name == self._settings.reader and self._settings.price:
-            return self._named(self._settings.price)
         spec = ModelSpec.parse(name or "")
         if spec.model in self._prices:
             return self._named(spec.model)
@@ -140,14 +151,6 @@ class PriceTable:
         if (listed := listing(name)) is None:
             return None
         return listed.name, self._prices.get(listed.name) or Price.model_validate(listed.fields)
-
-
-def known_price(model: str) -> str | None:
-    """The `--price` name of a model as a log spells it, such as "google/gemini-3-pro-preview"."""
-    if model in _pinned():
-        return model
-    listed = listing(model)
-    return listed.name if listed else None
 
 
 def _pinned() -> dict[str, Price]:

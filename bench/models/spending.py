@@ -9,7 +9,7 @@ from memtrial.models.prices import Price
 from memtrial.models.reader import Request
 from memtrial.strategies.core.services import TokenCounter, turn_tokens
 
-_TOKENIZER_MARGIN = 1.25  # The server's tokenizer and template may count more than ours.
+_TOKENIZER_MARGIN = 1.5  # The server's tokenizer and template may count more than ours, which is often a stand-in.
 _TEMPLATE_TOKENS = 40
 
 

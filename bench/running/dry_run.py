@@ -4,6 +4,7 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from memtrial.folder.database import Database
 from memtrial.models.chat import Models
@@ -19,6 +20,7 @@ from memtrial.schema.model_spec import ModelSpec
 from memtrial.schema.records import Sizes
 from memtrial.schema.settings import Settings
 from memtrial.schema.table import Table, count
+from memtrial.scoring.pricing import with_price_and_tokenizer
 from memtrial.scoring.replayed import all_replayed
 from memtrial.strategies.core.services import Chat, Completion, turn_tokens
 from memtrial.strategies.models.tokenizers import load_tokenizer
@@ -26,15 +28,23 @@ from memtrial.strategies.models.tokenizers import load_tokenizer
 _OWN_CALLS, _EMBEDDING = "Strategies' and labellers' LLM calls", "Embedding"
 
 
+class _Requests(NamedTuple):
+    number: float
+    prompt_tokens: float
+    output_tokens: float
+
+
 class _Tally:
     def __init__(self) -> None:
-        self.phases: defaultdict[str, list[float]] = defaultdict(lambda: [0, 0, 0])
+        self.phases: defaultdict[str, list[_Requests]] = defaultdict(list)
 
     def add(self, phase: str, requests: float, prompt: float, output: float = 0) -> None:
-        self.phases[phase] = [sum(pair) for pair in zip(self.phases[phase], (requests, prompt, output), strict=True)]
+        if requests:
+            self.phases[phase].append(_Requests(requests, prompt, output))
 
 
 def estimate(settings: Settings, *, progress: bool) -> Table:
+    settings = with_price_and_tokenizer(settings)
     tally, count_tokens = _Tally(), load_tokenizer(settings.tokenizer_name)
 
     class StandIn(Models):
@@ -48,7 +58,7 @@ def estimate(settings: Settings, *, progress: bool) -> Table:
             return Completion("a " * max_tokens, count_tokens(prompt), max_tokens)
 
     remote_embedder = ModelSpec.parse(settings.embedder or "").provider
-    offline = {"reader": "none", "tokenizer": settings.tokenizer_name, "timed": 0, "concurrency": (), "answers": False}
+    offline = {"reader": "none", "timed": 0, "concurrency": (), "answers": False}
     offline |= {
         "store": (),
         "scheduler": None,
@@ -62,14 +72,7 @@ def estimate(settings: Settings, *, progress: bool) -> Table:
         )
         with closing(Database(Path(scratch))) as database:
             _add_requests(tally, settings, Run(scratch)._manifest, database)
-    prices = PriceTable(settings)
-    tariff = prices.tariff()
-    by_phase = {
-        _OWN_CALLS: tariff.chat,
-        _EMBEDDING: tariff.embedder,
-        "Judging": prices.of(settings.judge) or tariff.reader,
-    }
-    return _table(tally, by_phase, tariff.reader, tariff.name)
+    return _table(tally, settings)
 
 
 def _add_requests(tally: _Tally, settings: Settings, manifest: Manifest, database: Database) -> None:
@@ -100,18 +103,32 @@ def _add_requests(tally: _Tally, settings: Settings, manifest: Manifest, databas
         for phase, number, output in asked[replayed.case.dialogue.id]:
             tally.add(phase, 1, scores[number].prompt_tokens, output)
     if settings.judge:
-        verdicts = tally.phases["Answers"][0] + JUDGE_TRIALS
+        verdicts = sum(sent.number for sent in tally.phases["Answers"]) + JUDGE_TRIALS
         size = count_tokens(JUDGE_PROMPT) + 2 * settings.answer_tokens
         tally.add("Judging", verdicts, verdicts * size, verdicts * settings.reply_tokens)
 
 
-def _table(tally: _Tally, by_phase: dict[str, Price], reader: Price, name: str) -> Table:
-    phases = {
-        phase: [*used, by_phase.get(phase, reader).dollars(*used[1:])]
-        for phase, used in tally.phases.items()
-        if used[0]
+def _table(tally: _Tally, settings: Settings) -> Table:
+    prices = PriceTable(settings)
+    tariff = prices.tariff()
+    name, reader = prices.charged_by(settings.reader) or (tariff.name, tariff.reader)
+    by_phase = {
+        _OWN_CALLS: prices.of(settings.chat_model_name),
+        _EMBEDDING: tariff.embedder,
+        "Judging": prices.of(settings.judge),
     }
+    # In a conversation, a provider may charge extra for writing the prompt to its cache.
+    cached = 0 if settings.mode == "conversational" else None
+
+    def totals(sent: list[_Requests], price: Price) -> list[float]:
+        dollars = sum(price.at(prompt / number).dollars(prompt, output, cached) for number, prompt, output in sent)
+        return [*map(sum, zip(*sent, strict=True)), dollars]
+
+    phases = {phase: totals(sent, by_phase.get(phase) or reader) for phase, sent in tally.phases.items() if sent}
     phases["Total"] = [sum(used[column] for used in phases.values()) for column in range(4)]
     rows = [[phase, *map(count, used[:3]), f"{used[3]:,.4f}"] for phase, used in phases.items()]
-    note = f"An upper estimate at {name}'s prices: the longest replies, no caching and no reuse. Nothing was sent."
-    return Table("Dry run", ["Phase", "Requests", "Input tokens", "Output tokens", "US$"], rows, [note])
+    notes = [
+        f"An upper estimate at {name}'s prices: the longest replies, no cache hit and no reuse. Nothing was sent.",
+        f"Tokens are counted with {settings.tokenizer_name}.",
+    ]
+    return Table("Dry run", ["Phase", "Requests", "Input tokens", "Output tokens", "US$"], rows, notes)

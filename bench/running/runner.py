@@ -1,8 +1,10 @@
 """A run from start to end: read the corpus, replay, time, summarise."""
 
 import platform
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from memtrial.folder import provenance
@@ -11,8 +13,9 @@ from memtrial.folder.database import REPLIES, Database
 from memtrial.folder.summary_file import write_summary
 from memtrial.models.chat import Models
 from memtrial.models.local_files import stamped
+from memtrial.models.prices import PriceTable
 from memtrial.models.run_services import RunServices
-from memtrial.models.spending import CostLimit
+from memtrial.models.spending import CostLimit, SpendingLimit
 from memtrial.output.progress import Bars
 from memtrial.passes.acting import act_all
 from memtrial.passes.answering import answer_all
@@ -29,25 +32,39 @@ from memtrial.schema.digest import digest
 from memtrial.schema.manifest import CorpusInfo, Manifest
 from memtrial.schema.settings import Settings
 from memtrial.scoring.before_after import choose_pair
+from memtrial.scoring.pricing import with_price_and_tokenizer
 from memtrial.scoring.summary import summarise
 from memtrial.strategies.core.errors import MemtrialError
 
 
 def execute(
-    settings: Settings, folder: Path, *, fresh: bool, progress: bool, models_class: type[Models] = Models
+    settings: Settings,
+    folder: Path,
+    *,
+    fresh: bool,
+    progress: bool,
+    models_class: type[Models] = Models,
+    spending: SpendingLimit | None = None,
 ) -> Path:
-    """Returns where the run is: in `folder`, unless a strategy failed and a finished run was already there."""
+    """Returns where the run is: in `folder`, unless a strategy failed and a finished run was already there.
+
+    Runs that are given the same `spending` share one limit.
+    """
     for spec in settings.strategies:
         blueprint_of(spec)
     with open_attempt(folder, fresh=fresh) as attempt:
-        return attempt.end(_run(settings, attempt, Bars(progress), models_class, fresh=fresh))
+        return attempt.end(
+            _run(settings, attempt, Bars(progress), partial(models_class, settings, spending=spending), fresh=fresh)
+        )
 
 
-def _run(settings: Settings, attempt: Attempt, bars: Bars, models_class: type[Models], *, fresh: bool) -> Manifest:
+def _run(
+    settings: Settings, attempt: Attempt, bars: Bars, open_models: Callable[[Database], Models], *, fresh: bool
+) -> Manifest:
     with (
         closing(Database(attempt.folder, writable=True)) as database,
         closing(Database(attempt.home, REPLIES, writable=True)) as replies,
-        closing((models := models_class(settings, replies)).store),
+        closing((models := open_models(replies)).store),
         ExitStack() as until_replayed,
     ):
         workers = until_replayed.enter_context(open_workers(settings))
@@ -77,6 +94,7 @@ def _prepare(models: Models, database: Database, bars: Bars) -> tuple[Arms, list
     settings = models.settings
     with bars.step("Reading the corpus"):
         corpus = stage_corpus(settings, database, models.chat())
+        models.settings = settings = with_price_and_tokenizer(settings, (case for _, case in database.cases()))
         asked = choose(database, settings, corpus)
     with bars.step("Loading the models"):
         arms = Arms(RunServices(models, corpus.language))
@@ -121,7 +139,7 @@ def _plan(settings: Settings, corpus: CorpusInfo, arms: Arms, sample: list[Sampl
         sizes_series=digest(
             ["sizes", settings.dates, run_services.stamps["tokenizer"], provenance.own_code(), provenance.versions()]
         ),
-        tariff=run_services.models.prices.tariff().model_dump(mode="json"),
+        tariff=PriceTable(settings).tariff().model_dump(mode="json"),
     )
     if reader and "buffer" in settings.strategies and (cap := buffer_cap(reader, sample, run_services.count_tokens)):
         manifest.capped_buffer = f"buffer:tokens={cap}"

@@ -5,3 +5,9 @@ STRATEGIES = ("buffer", "window", "decay", "summary", "metadata", "vector", "fus
 CONTROLS = ("none", "random", "bm25", "oracle")
 TIMED_PROBES = 16
 SWEEP_BUDGETS = (250, 500, 1000, 2000)
+MIN_RECALL = 0.98
+
+
+def is_control(spec: str) -> bool:
+    """Controls are measured for comparison and never shipped. `CONTROLS` lists those that a run has by default."""
+    return spec.partition(":")[0].strip() in (*CONTROLS, "mask", "memtrial.strategies.controls")

@@ -22,9 +22,10 @@ from pydantic import (
 )
 
 from memtrial.schema import defaults
-from memtrial.schema.model_spec import ModelSpec, checked_spec, checked_url
+from memtrial.schema.model_spec import checked_spec, checked_url
 from memtrial.strategies.core.errors import MemtrialError
 from memtrial.strategies.core.turn import Role
+from memtrial.strategies.models.tokenizers import ESTIMATE
 from memtrial.strategies.stores.connection import shown
 
 
@@ -145,6 +146,8 @@ class Settings(Strict):
     price: str | None = None
     prices: Annotated[str, BeforeValidator(str)] | None = None
     no_cache: bool = False
+    priced_by_log: Annotated[bool, Field(exclude=True)] = False
+    """`price` and `no_cache` were taken from the log, so they say nothing of what the reader charges."""
     max_cost: NonNegativeFloat | None = None
     timed: NonNegativeInt = defaults.TIMED_PROBES
     repeat_rate: Annotated[float, Field(ge=0, le=1)] = 0.0
@@ -184,16 +187,8 @@ class Settings(Strict):
 
     @property
     def tokenizer_name(self) -> str:
-        """The reader's own where it is known, and else the embedded reader's."""
-        spec = ModelSpec.parse(self.reader)
-        if self.tokenizer or spec.provider is None:
-            return self.tokenizer or (defaults.READER if self.reader == "none" else self.reader)
-        from tiktoken import encoding_name_for_model
-
-        try:
-            return encoding_name_for_model(spec.model)
-        except KeyError:
-            return defaults.READER
+        """A command chooses the tokenizer once it has read the corpus. Until then, tokens are estimated."""
+        return self.tokenizer or ESTIMATE
 
     @property
     def chat_model_name(self) -> str | None:

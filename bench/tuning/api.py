@@ -12,24 +12,32 @@ from msgspec.structs import replace
 from pydantic import PositiveFloat, PositiveInt
 
 from memtrial.analysis.recommend import Share
-from memtrial.folder.attempt import check_folder
+from memtrial.analysis.shipping import (
+    LEAST_DIALOGUES,
+    LEAST_PROBES_WITH_FACTS,
+    Limits,
+    misses,
+    saves_clearly,
+    shortfall,
+)
+from memtrial.folder.attempt import announce_run, check_folder
+from memtrial.folder.files import disk_errors
 from memtrial.folder.summary_file import read_summary, write_summary
-from memtrial.models.prices import PriceTable, known_price
+from memtrial.models.prices import PriceTable
+from memtrial.models.spending import SpendingLimit
 from memtrial.running.api import Strategies, default_folder, run_options
 from memtrial.running.options import Options
 from memtrial.running.results import Run
 from memtrial.running.runner import execute
+from memtrial.schema import defaults
 from memtrial.schema.settings import Settings, Strict
 from memtrial.schema.summary import Decision, Row, Summary
 from memtrial.schema.table import percent
 from memtrial.strategies.core.errors import MemtrialError
 from memtrial.tuning import gate_files, search, space
-from memtrial.tuning.choice import Limits, finalists, saves_clearly
+from memtrial.tuning.choice import finalists
 from memtrial.tuning.space import Candidate
 
-_LEAST_DIALOGUES = 5
-_LEAST_PROBES_WITH_FACTS = 30
-"""In each half."""
 _UNSEARCHABLE = ("budgets", "part", "before", "after", "answers", "concurrency")
 
 
@@ -40,11 +48,12 @@ class _Goal(Strict):
     requests_per_month: PositiveInt | None
 
 
+@disk_errors()
 def tune(
     corpus: str | Path,
     strategies: Strategies = None,
     *,
-    min_recall: float | str = 0.98,
+    min_recall: float | str = defaults.MIN_RECALL,
     max_p95_ms: float | None = None,
     minutes: float | None = None,
     requests_per_month: int | None = None,
@@ -63,7 +72,7 @@ def tune(
     settings = _settings(values, goal)
     folder = Path(out or default_folder(settings, "-tune"))
     check_folder(folder)
-    gate_files.check_writable(folder)
+    announce_run(folder)
     if fresh:
         shutil.rmtree(folder / search.FOLDER, ignore_errors=True)
 
@@ -89,12 +98,14 @@ def _tuned(
     settings: Settings, pool: Sequence[str], goal: _Goal, folder: Path, say: Callable[[str], None], *, progress: bool
 ) -> Run:
     deadline, limits = time.monotonic() + 60 * (goal.minutes or math.inf), Limits(goal.min_recall, goal.max_p95_ms)
-    found = search.survey(settings, folder / search.FOLDER)
-    settings = _priced_as_recorded(settings, found, say)
-    searching = search.Search(settings, folder / search.FOLDER, found, limits, deadline, say)
+    settings, found = search.survey(settings, folder / search.FOLDER)
+    tariff, spending = PriceTable(settings).tariff(), SpendingLimit(settings.max_cost)
+    caching = "without" if tariff.reader.cache_read is None else "with"
+    say(f"Pricing as {tariff.name}, {caching} prompt caching, and counting tokens with {settings.tokenizer_name}")
+    searching = search.Search(settings, folder / search.FOLDER, found, limits, deadline, spending, say)
     lacking, candidates = _lacking(found, limits), []
     if not lacking:
-        candidates = space.candidates(pool, searching.history_tokens(), PriceTable(settings).tariff().reader)
+        candidates = space.candidates(pool, searching.history_tokens(), tariff.reader)
     chosen = finalists(searching.run(candidates), limits) if candidates else []
 
     def held_back(candidate: Candidate | None) -> tuple[Settings, Summary]:
@@ -102,7 +113,7 @@ def _tuned(
         part = "held-back" if found.dialogues > 1 else None
         own = settings.model_copy(update={"part": part, "strategies": specs, "budgets": (budget,)})
         say(f"Measuring {' and '.join(specs)} on the dialogues that were held back")
-        if execute(own, folder, fresh=False, progress=progress) != folder:
+        if execute(own, folder, fresh=False, progress=progress, spending=spending) != folder:
             raise MemtrialError(f"{specs[-1]} failed on the dialogues that were held back")
         return own, read_summary(folder)
 
@@ -117,6 +128,13 @@ def _tuned(
             break
         reason = objection
     assert summary is not None
+    buffer = next(row for row in summary.rows if row.name == "buffer")
+    if name and (short := shortfall(summary.corpus.dialogues, buffer.probes_with_facts, limits)):
+        name, reason = None, f"Too little was held back. {short}"
+    elif name == "buffer" and (missed := list(misses(buffer, limits))):
+        name, reason = None, f"{reason} The whole history misses the limits too: {'; '.join(missed)}."
+    if controls := [spec for spec in pool if defaults.is_control(spec)]:
+        reason += f" A control ({', '.join(controls)}) is never shipped."
     if searching.out_of_time:
         reason += " The search ran out of time: repeat the command to go on with it."
         name = None if name == "buffer" else name
@@ -130,42 +148,26 @@ def _tuned(
     return Run(folder)
 
 
-def _priced_as_recorded(settings: Settings, found: search.Survey, say: Callable[[str], None]) -> Settings:
-    if settings.price:
-        return settings
-    recorded: dict[str, object] = {}
-    if found.models and (price := known_price(found.models.most_common(1)[0][0])):
-        recorded["price"] = price
-        say(f"Pricing as {price}, which the log records")
-    else:
-        say("The log names no model with known prices, so the default ones are used: choose others with --price")
-    if found.cached_tokens and not any(found.cached_tokens):
-        recorded["no_cache"] = True
-        say("The log records no cached token, so prompt caching is taken to be off")
-    return settings.model_copy(update=recorded)
-
-
 def _lacking(found: search.Survey, limits: Limits) -> str | None:
-    needed = _LEAST_DIALOGUES
+    """How many dialogues the log lacks, if each half is to be large enough."""
+    needed = LEAST_DIALOGUES
     if limits.min_recall and not found.probes_with_facts and found.dialogues >= needed:
         return (
             "No reply in the log repeats a name or a value from an earlier turn, so what a strategy forgets can't be "
             "judged. Give longer dialogues, or --min-recall 0 to choose by the bill alone."
         )
     if limits.min_recall and found.probes_with_facts:
-        needed = max(needed, math.ceil(found.dialogues * _LEAST_PROBES_WITH_FACTS / found.probes_with_facts))
+        needed = max(needed, math.ceil(found.dialogues * LEAST_PROBES_WITH_FACTS / found.probes_with_facts))
     if found.dialogues >= needed:
         return None
     return f"The log is too small to name a winner: it needs about {2 * (needed - found.dialogues)} more dialogues."
 
 
 def _objection(row: Row, limits: Limits) -> str | None:
-    if (row.evidence_recall or 0) < limits.min_recall:
-        return f"{row.name} won the search, but recalls only {percent(row.evidence_recall)} on the held-back dialogues."
-    if not limits.allow(row):
-        return f"{row.name} won the search, but is too slow, or sends invalid prompts, on the held-back dialogues."
+    if missed := list(misses(row, limits)):
+        return f"{row.name} won the search, but on the held-back dialogues {'; '.join(missed)}."
     if not saves_clearly(row):
-        return f"{row.name} won the search, but its saving on the held-back dialogues is not clear of its interval."
+        return f"{row.name} won the search, but its saving on the held-back dialogues is not clear."
     return None
 
 

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from memtrial.analysis.shipping import LEAST_SAVING, Limits, misses
 from memtrial.schema.summary import Row
 from memtrial.tuning.space import Candidate
 
@@ -11,18 +11,11 @@ Measured = Mapping[Candidate, Row]
 
 _KEPT_SHARE = 1 / 3
 _LEAST_KEPT = 5
-_LEAST_SAVING = 0.01
 
 
-@dataclass(frozen=True)
-class Limits:
-    min_recall: float
-    max_p95_ms: float | None = None
-
-    def allow(self, row: Row) -> bool:
-        """All but recall and the bill."""
-        slow = self.max_p95_ms is not None and row.timed and (row.overflows or (row.ttft_p95_ms or 0) > self.max_p95_ms)
-        return not (row.error or row.invalid_prompts or row.provider_rules or slow)
+def _allowed(row: Row, limits: Limits) -> bool:
+    """All but recall and the bill. Only the last round is timed."""
+    return not any(misses(row, Limits(0, limits.max_p95_ms if row.timed else None)))
 
 
 def recall_error(row: Row) -> float:
@@ -31,17 +24,12 @@ def recall_error(row: Row) -> float:
     return ((row.evidence_recall or 0) - interval[0]) / 2 if interval else 0
 
 
-def saves_clearly(row: Row) -> bool:
-    interval = row.intervals.get("usd_cached_change")
-    return interval is not None and interval[1] < 0 and _change(row) <= -_LEAST_SAVING
-
-
 def survivors(measured: Measured, limits: Limits) -> list[Candidate]:
     """The cheapest of those that may yet meet the limits, and the safest that save."""
 
     def may_do(row: Row) -> bool:
         best_recall = 1 if row.evidence_recall is None else row.evidence_recall + 2 * recall_error(row)
-        return limits.allow(row) and best_recall >= limits.min_recall
+        return _allowed(row, limits) and best_recall >= limits.min_recall
 
     hopeful = sorted((c for c, row in measured.items() if may_do(row)), key=lambda c: _change(measured[c]))
     savers = [c for c in hopeful if _change(measured[c]) < 0]
@@ -57,9 +45,9 @@ def finalists(measured: Measured, limits: Limits) -> list[Candidate]:
         return (measured[candidate].evidence_recall or 0) - recall_error(measured[candidate])
 
     meeting = [
-        c for c, row in measured.items() if limits.allow(row) and (row.evidence_recall or 0) >= limits.min_recall
+        c for c, row in measured.items() if _allowed(row, limits) and (row.evidence_recall or 0) >= limits.min_recall
     ]
-    savers = sorted((c for c in meeting if _change(measured[c]) <= -_LEAST_SAVING), key=lambda c: _change(measured[c]))
+    savers = sorted((c for c in meeting if _change(measured[c]) <= -LEAST_SAVING), key=lambda c: _change(measured[c]))
     if not savers:
         return []
     # A candidate that barely saves is safe only because it does next to nothing.

@@ -1,20 +1,22 @@
 """Successive halving: every candidate on a few dialogues, and ever fewer on ever more."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from memtrial.analysis.shipping import Limits
 from memtrial.corpora.convert import convert
 from memtrial.corpora.corpus import open_corpus
 from memtrial.folder.summary_file import read_summary
+from memtrial.models.spending import SpendingLimit
 from memtrial.running.runner import execute
 from memtrial.schema.settings import Settings
 from memtrial.schema.summary import Row
+from memtrial.scoring.pricing import with_price_and_tokenizer
 from memtrial.strategies.core.errors import MemtrialError
-from memtrial.tuning.choice import Limits, Measured, survivors
+from memtrial.tuning.choice import Measured, survivors
 from memtrial.tuning.space import Candidate
 
 FOLDER = ".memtrial-search"
@@ -30,6 +32,9 @@ _CARRIED_OVER = {
     "price",
     "prices",
     "no_cache",
+    "priced_by_log",
+    "max_cost",
+    "reply_tokens",
     "seed",
     "jobs",
     "dates",
@@ -46,25 +51,21 @@ class Survey:
     dialogues: int = 0
     probes: int = 0
     probes_with_facts: int = 0
-    models: Counter[str] = field(default_factory=Counter)
-    cached_tokens: list[int] = field(default_factory=list)
-    per: str | None = None
 
 
-def survey(settings: Settings, folder: Path) -> Survey:
-    """Also copies the search half, so that a large log is not read again for each round."""
+def survey(settings: Settings, folder: Path) -> tuple[Settings, Survey]:
+    """Chooses all rounds' price and tokenizer, and copies the search half so that no round reads the log again."""
     found, half = Survey(), settings.model_copy(update={"part": "search", "limit": settings.limit or _MOST_DIALOGUES})
     folder.mkdir(parents=True, exist_ok=True)
     (copy := folder / "corpus.jsonl").unlink(missing_ok=True)
     convert(half, copy)
+    if not copy.stat().st_size:  # The log's only dialogue is held back.
+        return with_price_and_tokenizer(settings), found
     for case in open_corpus(Settings(corpus=str(copy))).cases:
         found.dialogues += 1
         found.probes += len(case.dialogue.probes)
         found.probes_with_facts += sum(bool(labels.facts) for labels in case.labels.values())
-        usages = [probe.usage for probe in case.dialogue.probes if probe.usage]
-        found.models.update(usage.model for usage in usages if usage.model)
-        found.cached_tokens += [usage.cached_tokens for usage in usages if usage.cached_tokens is not None]
-    return found
+    return with_price_and_tokenizer(settings, open_corpus(Settings(corpus=str(copy))).cases), found
 
 
 class Search:
@@ -75,6 +76,7 @@ class Search:
         found: Survey,
         limits: Limits,
         deadline: float,
+        spending: SpendingLimit,
         say: Callable[[str], None],
     ) -> None:
         self._values: dict[str, Any] = {name: getattr(settings, name) for name in _CARRIED_OVER}
@@ -83,6 +85,7 @@ class Search:
         self._found = found
         self._limits = limits
         self._deadline = deadline
+        self._spending = spending
         self._say = say
         self._failed: set[str] = set()
         self.dialogues = 0
@@ -129,7 +132,5 @@ class Search:
         """A run of its own, so that a search that is started again reuses it."""
         chosen = {"strategies": ["buffer", *specs], "budgets": [budget], "limit": size, "timed": timed}
         settings = Settings.checked({**self._values, "corpus": str(self._folder / "corpus.jsonl"), **chosen})
-        return {
-            row.strategy: row
-            for row in read_summary(execute(settings, self._folder / name, fresh=False, progress=False)).rows
-        }
+        folder = execute(settings, self._folder / name, fresh=False, progress=False, spending=self._spending)
+        return {row.strategy: row for row in read_summary(folder).rows}

@@ -12,7 +12,7 @@ from memtrial.strategies.compact import Compact
 from memtrial.strategies.core.registry import parameter_model, registered
 from memtrial.strategies.core.spec import format_spec, parse_spec
 
-_BUILT_IN = ("compact", "mask", "window", "summary", "decay", "metadata", "fusion", "vector")
+_BUILT_IN = ("compact", "window", "summary", "decay", "metadata", "fusion", "vector")
 _BUDGET_SHARES = (0.3, 1.0)
 """Of the tokens that the whole history has at the average call."""
 _LEAST_BUDGET = 100

@@ -73,7 +73,7 @@ def test_explain_says_why_a_fact_was_lost(spec, budget, fate, marks):
     dialogue = Dialogue("d", turns, (Probe("p", 6, turns[6:]),))
     case = Case(dialogue, {"p": ProbeLabels((Fact((0,), ("A-17",)),), ("y",))}, tuple(map(tuple, "xxxxyyy")))
     record = Record(context_of(spec, turns[:6], budget=budget))
-    explained = explain(Replayed(Arm(spec, spec, budget, {}, ""), case, Sizes([5] * 7, [5]), [record]), "p")
+    explained = explain(Replayed(Arm(spec, spec, budget, {}, ""), case, Sizes([5] * 7, [5]), [record]), "p", str)
     assert ([line.mark for line in explained.prompt], explained.facts[0].fate) == ([*marks, "question"], fate)
 
 

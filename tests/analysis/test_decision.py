@@ -5,10 +5,12 @@ from msgspec import convert
 from msgspec.structs import replace
 
 from memtrial import MemtrialError
-from memtrial.analysis.decision import decision_text
+from memtrial.analysis.decision import decide, decision_text
 from memtrial.analysis.recommend import Needs, recommend
 from memtrial.schema.manifest import CorpusInfo
 from memtrial.schema.summary import Decision, Row, Summary
+from memtrial.tuning.choice import finalists
+from memtrial.tuning.space import Candidate
 
 UNMEASURED = ("error", "memory_tokens", "prompt_tokens", "irrelevant_ratio", "invalid_prompts", "memory_p50_ms")
 
@@ -31,7 +33,7 @@ def summary(*rows, dialogues=5, facts=30):
     )
 
 
-COMPACT = row("compact", 8, 800, (-0.3, -0.1), recall=0.97)
+COMPACT = row("compact", 8, 800, (-0.3, -0.1), recall=0.99)
 
 
 def test_money_ranks_unless_tokens_are_asked_for():
@@ -61,7 +63,30 @@ def test_too_little_evidence_names_no_winner(size, needed):
     run = summary(COMPACT, **size)
     chosen = recommend(run, Needs())
     assert chosen.strategy is None and chosen.text.endswith(needed)
-    assert recommend(run, Needs(min_recall=0)).strategy == "compact"
+    assert recommend(run, Needs(min_recall=0)).strategy == ("compact" if "facts" in size else None)
+
+
+@pytest.mark.parametrize(
+    "unfit",
+    [
+        row("compact", 8, 800, (-0.3, -0.1), recall=0.97),
+        row("compact", 9.95, 800, (-0.006, -0.004)),
+        *(row(spec, 8, 800, (-0.3, -0.1)) for spec in ("none", "bm25", "mask:keep=3", "random:turns=4", "oracle")),
+    ],
+    ids=lambda own: f"{own.name}-{own.usd_cached}",
+)
+def test_recommend_the_report_and_the_search_refuse_the_same_rows(unfit):
+    def chosen(own):
+        searched = finalists({Candidate(own.strategy, None): own}, Needs().limits)
+        return [recommend(summary(own), Needs()).strategy, decide(summary(own)).row.strategy, len(searched)]
+
+    assert chosen(unfit) == ["buffer", "buffer", 0]
+    assert chosen(COMPACT) == ["compact", "compact", 1]
+
+
+def test_a_row_whose_timed_requests_all_failed_meets_no_limit_on_ttft():
+    measured = {Candidate("compact", None): replace(COMPACT, timed=4, failed_requests=4)}
+    assert not finalists(measured, Needs(max_p95_ms=500).limits)
 
 
 def test_the_text_gives_the_bill_for_a_month():

@@ -2,7 +2,7 @@ import pytest
 from genai_prices import Usage, calc_price
 
 import memtrial
-from memtrial.models.prices import Price, PriceTable, Tariff, known_price
+from memtrial.models.prices import Price, PriceTable, Tariff
 from memtrial.schema.settings import Settings
 
 
@@ -23,7 +23,7 @@ def tariff(**settings):
     ],
 )
 def test_a_logged_model_has_a_price_name(spelling, name):
-    assert known_price(spelling) == name
+    assert PriceTable(Settings()).name_of(spelling) == name
     assert name is None or tariff(price=name).name == name
 
 

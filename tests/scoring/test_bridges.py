@@ -71,6 +71,6 @@ def test_records_keep_their_bridges_and_store_each_once():
 
 
 def test_explain_shows_them_in_place():
-    prompt = explain(replayed(packed([1, 2], {1: USER, END: ASSISTANT})), "p").prompt
+    prompt = explain(replayed(packed([1, 2], {1: USER, END: ASSISTANT})), "p", str).prompt
     assert [line.text for line in prompt] == ["[…]", "b", "c", "[…]", "e"]
     assert (prompt[3].mark, prompt[3].role, prompt[3].tokens) == ("placeholder", "assistant", 5)

@@ -3,6 +3,7 @@ import shlex
 from typing import Annotated
 
 import pytest
+from endpoint import mock_endpoint
 from helpers import cli
 
 import memtrial
@@ -60,17 +61,25 @@ def test_the_model_and_the_want_of_a_cache_come_from_the_log(tmp_path):
     assert "gpt-4o-mini" in summary.tariff["name"] and summary.rows[0].usd_cached == summary.rows[0].usd_uncached
 
 
+def test_all_rounds_together_stay_within_max_cost_and_the_search_goes_on(tmp_path):
+    (prices := tmp_path / "prices.toml").write_text("[m]\ninput = 0\noutput = 1e6")  # A dollar a token: 2 a request.
+    log = write_log(tmp_path / "log.jsonl", steps=3)
+    options = {"min_recall": 0, "max_p95_ms": 60_000, "timed": 2, "reply_tokens": 2, "reader": "openai:m"}
+    with mock_endpoint() as server:
+        options |= {"base_url": server.url, "prices": prices, "out": tmp_path / "out"}
+        # Each round costs under 40 by itself.
+        with pytest.raises(memtrial.MemtrialError, match="max-cost"):
+            memtrial.tune(log, ["window:messages=2"], max_cost=40, **options)
+        assert 20 < 2 * len(server.requests) <= 40
+        assert memtrial.tune(log, ["window:messages=2"], max_cost=1000, **options).figures.decision.name
+    assert "needs a price" in cli("tune", "--corpus", log, "--reader", "openai:m", "--max-cost", 1, cwd=tmp_path).stderr
+
+
 def test_a_search_that_runs_out_of_time_says_so_and_can_go_on(tmp_path):
     log, options = write_log(tmp_path / "log.jsonl"), {"strategies": ["none"], "out": tmp_path / "out"}
     stopped = memtrial.tune(log, minutes=1e-9, **options).figures.decision
     assert stopped.name is None and "out of time" in stopped.reason
     assert memtrial.tune(log, **options).figures.decision.name == "buffer"
-
-
-def test_a_strangers_config_is_refused(tmp_path):
-    (tmp_path / "memtrial-gate.toml").write_text("[tolerance]")
-    with pytest.raises(memtrial.MemtrialError, match="not written by memtrial"):
-        memtrial.tune("coding", out=tmp_path)
 
 
 def test_the_halves_are_even_apart_and_differ_by_seed():

@@ -1,0 +1,59 @@
+"""What may be shipped. `recommend`, `tune` and the report all decide by this rule."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from memtrial.schema import defaults
+from memtrial.schema.summary import Row
+from memtrial.schema.table import milliseconds, percent
+
+LEAST_DIALOGUES = 5
+LEAST_PROBES_WITH_FACTS = 30
+LEAST_SAVING = 0.01
+
+
+@dataclass(frozen=True)
+class Limits:
+    min_recall: float
+    max_p95_ms: float | None = None
+
+
+def misses(row: Row, limits: Limits) -> Iterator[str]:
+    """Why a row may not be shipped, whatever it saves."""
+    if defaults.is_control(row.strategy):
+        yield "it is a control"
+    if row.error:
+        yield "it failed"
+    if (row.evidence_recall or 0) < limits.min_recall:
+        yield f"recall is {percent(row.evidence_recall)}"
+    if row.malformed:
+        yield f"{percent(row.malformed)} of its prompts are invalid"
+    elif row.malformed is None and row.invalid_prompts:
+        yield "some of its prompts are invalid"
+    if row.budget_exceeded:
+        yield f"{percent(row.budget_exceeded)} of its prompts are over budget"
+    if row.provider_rules:
+        yield f"some provider would refuse {percent(row.provider_rules)} of its prompts"
+    if row.overflows:
+        yield "it overflows the reader"
+    elif limits.max_p95_ms and row.ttft_p95_ms is None:
+        yield "it has no TTFT"
+    elif limits.max_p95_ms and (row.ttft_p95_ms or 0) > limits.max_p95_ms:
+        yield f"TTFT p95 is {milliseconds(row.ttft_p95_ms)} ms"
+
+
+def saves_clearly(row: Row) -> bool:
+    interval = row.intervals.get("usd_cached_change")
+    return interval is not None and interval[1] < 0 and (row.usd_cached_change or 0) <= -LEAST_SAVING
+
+
+def shortfall(dialogues: int, probes_with_facts: int, limits: Limits) -> str | None:
+    """What a run lacks before it can name a winner."""
+    needed, missing = f"{LEAST_DIALOGUES} dialogues", []
+    if (more := LEAST_DIALOGUES - dialogues) > 0:
+        missing.append(f"{more} more {'dialogue' if more == 1 else 'dialogues'}")
+    if limits.min_recall:
+        needed += f" and {LEAST_PROBES_WITH_FACTS} probes with facts (requests that need something from earlier turns)"
+        if (more := LEAST_PROBES_WITH_FACTS - probes_with_facts) > 0:
+            missing.append(f"{more} more {'probe' if more == 1 else 'probes'} with facts")
+    return f"Naming a winner takes {needed}. This run needs at least {' and '.join(missing)}." if missing else None
