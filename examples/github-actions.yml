@@ -1,7 +1,7 @@
 # Copy to .github/workflows/memory.yml. It replays your own logs through your own middleware on each pull request.
 #
-#   logs/memory.jsonl      a fixed sample of your logs, with nothing in it that the repository's readers must not see
-#   my_agent:middleware    the module and name of the middleware that you ship
+#   logs/memory.jsonl      a fixed sample of your logs, with users' private text and any keys removed
+#   my_agent:middleware    the module and name of the middleware that your application imports
 #   memory-baseline.json   the summary.json of the same `memtrial run` command, on the code that you accept
 #   memtrial-gate.toml     optional tolerances and limits, such as max_usd_cached
 name: Memory gate

@@ -1,7 +1,9 @@
 """The command line. It only parses and prints, and imports the harness late so that `--help` is quick."""
 
+import argparse
 import gc
 import io
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -33,6 +35,18 @@ app.add_typer(corpus.app, name="corpus")
 app.add_typer(store.app, name="store")
 
 
+def _announce_a_run(words: list[str]) -> None:
+    """A mistyped option ends a command before any of its code runs, and that is a failed run too."""
+    if words[:1] not in (["run"], ["sweep"], ["tune"]) or {"--help", "--dry-run"} & set(words):
+        return
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--out", nargs="?")
+    if out := parser.parse_known_args(words)[0].out:
+        from memtrial.folder.attempt import announce_run
+
+        announce_run(Path(out))
+
+
 def main() -> None:
     # A plugin in the current folder is found as `python -m` would find it, but shadows no library.
     sys.path.append(str(Path.cwd()))
@@ -41,12 +55,13 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
+        _announce_a_run(sys.argv[1:])
         app(prog_name="memtrial")
     except Exception as error:
         from memtrial.output.terminal import console, plain
         from memtrial.strategies.core.errors import MemtrialError
 
-        if isinstance(error, MemtrialError | OSError):
+        if isinstance(error, MemtrialError | OSError | sqlite3.OperationalError):
             console(stderr=True).print(plain(f"error: {error}"), soft_wrap=True)
         else:
             sys.excepthook(*sys.exc_info())

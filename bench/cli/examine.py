@@ -1,5 +1,6 @@
 """Commands that read finished runs."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ from typer import Argument, Option
 
 import memtrial
 from memtrial.cli.options import with_options
+from memtrial.schema import defaults
 
 Folder = Annotated[Path, Argument(help="A run folder.")]
 FolderOrSummary = Annotated[Path, Argument(help="A run folder, or its summary.json.")]
@@ -23,14 +25,17 @@ def gate(
 ) -> None:
     """Compare a run with a baseline. Exit with 1 on a regression."""
     from memtrial.gate import api, formats
-    from memtrial.output.markdown import escape
     from memtrial.output.terminal import print_tables
 
+    for path in filter(None, (markdown, junit)):
+        held = path.read_text(encoding="utf-8", errors="replace") if path.is_file() and not _is_shared(path) else ""
+        if held.strip() and not formats.is_verdict(held):
+            raise memtrial.MemtrialError(f"{path} holds more than a verdict of the gate: move it, or write elsewhere")
     try:
         verdict = api.gate(folder, baseline, config)
-    except memtrial.MemtrialError as error:
+    except Exception as error:
         # A file left from an earlier pass must not stand for this run.
-        _write(markdown, f"### memtrial\n\nGate error: {escape(str(error))}\n")
+        _write(markdown, formats.error_markdown(str(error)))
         _write(junit, formats.error_junit(str(error)))
         raise
     print_tables([formats.gate_table(verdict)])
@@ -42,7 +47,13 @@ def gate(
 def _write(path: Path | None, text: str) -> None:
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+        with path.open("a" if _is_shared(path) else "w", encoding="utf-8") as file:
+            file.write(text)
+
+
+def _is_shared(path: Path) -> bool:
+    """Every command of a step adds to GitHub's summary."""
+    return str(path) == os.environ.get("GITHUB_STEP_SUMMARY")
 
 
 def report(
@@ -57,7 +68,7 @@ def report(
 
 @with_options(
     {
-        "min_recall": (str, "The least evidence recall, as 0.95 or 95%. [default: 95%]"),
+        "min_recall": (str, f"The least evidence recall, as 0.9 or 90%. [default: {defaults.MIN_RECALL:.0%}]"),
         "max_p95_ms": (float, "The most TTFT p95, in milliseconds."),
         "max_irrelevant": (str, "The most irrelevant context, as 0.1 or 10%."),
         "max_prompt_tokens": (float, "The most prompt tokens per request."),

@@ -38,6 +38,7 @@ def sweep(
 
 def _start(options: dict[str, Any], suffix: str = "") -> None:
     from memtrial.folder.attempt import ATTEMPT
+    from memtrial.folder.ownership import EARLIER
     from memtrial.output.terminal import print_tables
     from memtrial.running import api
     from memtrial.running.dry_run import estimate
@@ -52,6 +53,8 @@ def _start(options: dict[str, Any], suffix: str = "") -> None:
     finished.show()
     reused = " Unchanged work was reused; --fresh measures it again." if finished._manifest.reused else ""
     typer.echo(f"\nThe run is in {finished.folder}.{reused}")
+    if (finished.folder / EARLIER).is_dir():
+        typer.echo(f"The runs before it are in {finished.folder / EARLIER}.")
     if finished.folder.name == ATTEMPT:
         typer.echo(f"It failed, so the finished run in {finished.folder.parent} stays as it was.")
     if finished.failures:

@@ -9,13 +9,16 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from memtrial.folder.database import RECORDS, REPLIES, Database
-from memtrial.folder.files import SUMMARY, read_versioned, write_json
-from memtrial.folder.ownership import is_database, json_with, refuse_foreign, remove_derived
+from memtrial.folder.files import SUMMARY, disk_errors, read_versioned, write_json
+from memtrial.folder.ownership import derived_files, is_database, json_with, refuse_foreign, set_aside
 from memtrial.schema.manifest import FILE_NAME as MANIFEST
 from memtrial.schema.manifest import Manifest
 from memtrial.strategies.core.errors import MemtrialError
 
 ATTEMPT = ".memtrial-attempt"
+"""While it exists, the run beside it is not the last one that was asked for."""
+_is_manifest = json_with("arms", "corpus", "sizes_series")
+_DATABASE = [f"{RECORDS}{journal}" for journal in ("", "-wal", "-shm", "-journal")]
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,9 @@ class Attempt:
 
     def begin(self, manifest: Manifest) -> None:
         """All is checked: from here on `folder` holds this run."""
-        _mark_unfinished(self.folder, manifest)
+        write_json(self.folder / MANIFEST, replace(manifest, status="unfinished"))
+        (self.folder / SUMMARY).unlink(missing_ok=True)
+        set_aside(self.home, derived_files(self.folder))
 
     def end(self, manifest: Manifest) -> Path:
         """Once the database is closed. Returns the folder that holds this run."""
@@ -38,18 +43,39 @@ class Attempt:
         if self.earlier == "finished" and manifest.status != "finished":
             return self.folder
         if self.folder != self.home:
-            # A kill among these steps leaves an unfinished run, never a mixture of two.
-            _mark_unfinished(self.home, manifest)
-            for journal in ("-wal", "-shm", "-journal"):
-                (self.home / f"{RECORDS}{journal}").unlink(missing_ok=True)
-            for name in (RECORDS, SUMMARY, MANIFEST):
-                (self.folder / name).replace(self.home / name)
+            self._take_the_place(manifest)
         shutil.rmtree(self.home / ATTEMPT, ignore_errors=True)
         return self.home
 
+    def _take_the_place(self, manifest: Manifest) -> None:
+        """A kill among these steps leaves an unfinished run, never a mixture of two."""
+        if _figures(self.home) != _figures(self.folder):
+            own = map(self.home.joinpath, (SUMMARY, *_DATABASE, MANIFEST))
+            set_aside(self.home, [*derived_files(self.home), *own])
+        write_json(self.home / MANIFEST, replace(manifest, status="unfinished"))
+        for name in _DATABASE:
+            (self.home / name).unlink(missing_ok=True)
+        for name in (RECORDS, SUMMARY, MANIFEST):
+            (self.folder / name).replace(self.home / name)
+
+
+def _figures(folder: Path) -> dict[str, object] | None:
+    """A run that repeats these has nothing to keep of the one before."""
+    return {**read_versioned(folder / SUMMARY), "started": None} if (folder / SUMMARY).exists() else None
+
+
+@disk_errors()
+def announce_run(home: Path) -> None:
+    """Before anything can fail, so that the gate never takes the folder's earlier run for this one."""
+    if _is_manifest(home / MANIFEST):
+        try:
+            (home / ATTEMPT).mkdir(exist_ok=True)
+        except PermissionError as error:
+            raise MemtrialError(f"cannot write to {home}: {error.strerror}") from None
+
 
 def check_folder(home: Path) -> None:
-    refuse_foreign([home / MANIFEST], json_with("arms", "corpus", "sizes_series"))
+    refuse_foreign([home / MANIFEST], _is_manifest)
     refuse_foreign([home / RECORDS, home / REPLIES], is_database)
     # A summary with no manifest beside it is someone's baseline.
     refuse_foreign([home / SUMMARY], lambda path: (home / MANIFEST).exists() and json_with("rows", "corpus")(path))
@@ -59,18 +85,13 @@ def check_folder(home: Path) -> None:
 def open_attempt(home: Path, *, fresh: bool) -> Iterator[Attempt]:
     # Before the lock, so that a refused folder gains no file.
     check_folder(home)
-    with _locked(home):
+    announce_run(home)
+    with disk_errors(), _locked(home):
         earlier = read_versioned(home / MANIFEST).get("status") if (home / MANIFEST).exists() else None
         attempt = Attempt(home, earlier or "unfinished")
-        if attempt.folder == home:
-            yield attempt
-            return
-        try:
+        if attempt.folder != home:
             _prepare_beside(attempt, fresh=fresh)
-            yield attempt
-        finally:
-            if not (attempt.folder / MANIFEST).exists():
-                shutil.rmtree(attempt.folder, ignore_errors=True)
+        yield attempt
 
 
 def _prepare_beside(attempt: Attempt, *, fresh: bool) -> None:
@@ -83,12 +104,6 @@ def _prepare_beside(attempt: Attempt, *, fresh: bool) -> None:
         with closing(Database(attempt.home)) as earlier:
             if not fresh:
                 earlier.copy_to(attempt.folder)
-
-
-def _mark_unfinished(folder: Path, manifest: Manifest) -> None:
-    write_json(folder / MANIFEST, replace(manifest, status="unfinished"))
-    (folder / SUMMARY).unlink(missing_ok=True)
-    remove_derived(folder)
 
 
 @contextmanager

@@ -1,6 +1,10 @@
 """Reading and writing the folder's JSON files."""
 
+import errno
 import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +16,35 @@ SUMMARY = "summary.json"
 SCHEMA = 1
 
 
-def write_json(path: Path, value: object) -> None:
-    """A kill leaves the old file or the new one, never half of one."""
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    """A disk that takes no more is the user's to mend, so it gets a message."""
+    remedy = "Free some space, and repeat the command."
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise MemtrialError(f"cannot write {error.filename or 'a file'}: {error.strerror}. {remedy}") from None
+    except sqlite3.OperationalError as error:
+        if not getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            raise
+        raise MemtrialError(f"cannot write a database ({error}): the disk may be full. {remedy}") from None
+
+
+@disk_errors()
+def write_whole(path: Path, content: bytes) -> None:
+    """A kill or a full disk leaves the old file or the new one, never half of one."""
     draft = path.with_name(path.name + ".part")
-    draft.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")
-    draft.replace(path)
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_whole(path, msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")
 
 
 def read_versioned(path: Path) -> dict[str, Any]:

@@ -1,14 +1,17 @@
-"""Telling memtrial's files from other people's, by what they hold. Only its own are replaced or deleted."""
+"""Telling memtrial's files from other people's, by what they hold. Its own are set aside, never deleted."""
 
 import json
 import re
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
+from itertools import count
 from pathlib import Path
 
+from memtrial.folder.files import disk_errors, write_whole
 from memtrial.strategies.core.errors import MemtrialError
 
+EARLIER = "earlier"
 _EXPORTS = [f"{name}.{kind}" for name in ("summary", "probes", "timings", "answers") for kind in ("csv", "parquet")]
 _EXPORT_COLUMNS = ({"strategy", "spec", "synthetic"}, {"strategy", "dialogue", "probe"})
 _REPORT_TITLE = "Memory strategies on "
@@ -35,7 +38,7 @@ def json_with(*keys: str) -> Callable[[Path], bool]:
 def is_database(path: Path) -> bool:
     """One with no table counts, as a run that is killed at its start leaves it so."""
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", uri=True, timeout=60)) as sql:
+        with disk_errors(), closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", uri=True, timeout=60)) as sql:
             tables = {name for (name,) in sql.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
             columns = [row[1] for row in sql.execute("PRAGMA table_info(cases)")]
     except sqlite3.Error:
@@ -67,20 +70,30 @@ def report_files(folder: Path) -> list[Path]:
     return found
 
 
-def remove_report(folder: Path) -> None:
-    files, plots = report_files(folder), folder / "plots"
-    for path in files:
-        path.unlink(missing_ok=True)
-    if files and plots.is_dir() and not plots.is_symlink() and not any(plots.iterdir()):
-        plots.rmdir()
+def derived_files(folder: Path) -> list[Path]:
+    """The report and the exports, which belong with the run that they describe."""
+    exports = [path for path in map(folder.joinpath, _EXPORTS) if path.is_file() and is_export(path)]
+    return [*report_files(folder), *exports]
 
 
-def remove_derived(folder: Path) -> None:
-    """The report and the exports, which describe a run that is about to be replaced."""
-    remove_report(folder)
-    for path in map(folder.joinpath, _EXPORTS):
-        if path.is_file() and is_export(path):
-            path.unlink()
+def set_aside(folder: Path, paths: Iterable[Path]) -> None:
+    """Move those of the folder's files that exist into the next free `earlier/N`."""
+    kept = next(place for number in count(1) if not (place := folder / EARLIER / str(number)).exists())
+    for path in filter(Path.is_file, paths):
+        target = kept / path.relative_to(folder)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(target)
+
+
+@disk_errors()
+def write_files(folder: Path, contents: Mapping[Path, bytes], earlier: Iterable[Path] = ()) -> None:
+    """If that changes a file, all are set aside first, with the `earlier` ones that belong with them."""
+    existing = [path for path in dict.fromkeys([*earlier, *contents]) if path.is_file()]
+    if any(path.read_bytes() != contents.get(path) for path in existing):
+        set_aside(folder, existing)
+    for path, content in contents.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, content)
 
 
 def _start(path: Path) -> str:

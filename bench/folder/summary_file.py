@@ -9,6 +9,7 @@ import msgspec
 from memtrial.folder.files import SUMMARY, read_versioned, write_json
 from memtrial.schema import manifest as manifest_file
 from memtrial.schema.manifest import CorpusInfo, Manifest
+from memtrial.schema.masking import masked
 from memtrial.schema.summary import Row, Summary
 from memtrial.strategies.core.errors import MemtrialError
 
@@ -41,15 +42,18 @@ def read_summary(path: Path) -> Summary:
         raise MemtrialError(f"{path} is not a whole summary: {error}") from None
 
 
-def write_summary(folder: Path, summary: Summary) -> None:
-    write_json(folder / SUMMARY, _rounded(msgspec.to_builtins(summary)))
+def write_summary(folder: Path, summary: Summary, name: str = SUMMARY) -> None:
+    write_json(folder / name, _to_commit(msgspec.to_builtins(summary)))
 
 
-def _rounded(value: Any) -> Any:
+def _to_commit(value: Any) -> Any:
+    """With no key, and no digit that is only noise."""
     if isinstance(value, dict):
-        return {key: _rounded(item) for key, item in value.items()}
+        return {_to_commit(key): _to_commit(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_rounded(item) for item in value]
+        return [_to_commit(item) for item in value]
+    if isinstance(value, str):
+        return masked(value)
     return round(value, 6) if isinstance(value, float) else value
 
 
@@ -62,12 +66,9 @@ def unsteady(summary: Summary) -> bool:
     return bool((summary.reference_spread or 1) > UNSTEADY_SPREAD)
 
 
-def differences(first: Summary, second: Summary, *, same_sample: bool = True) -> Iterator[tuple[str, str, str]]:
-    """What keeps two runs' figures from being comparable, with its value in each.
-
-    Without `same_sample`, the timed probes need only have been asked for in the same way.
-    """
-    ours, theirs = _conditions(first, same_sample), _conditions(second, same_sample)
+def differences(first: Summary, second: Summary) -> Iterator[tuple[str, str, str]]:
+    """What keeps two runs' figures from being comparable, with its value in each."""
+    ours, theirs = _conditions(first), _conditions(second)
     if first.corpus.hash != second.corpus.hash:
         yield "the corpus", _described(first.corpus), _described(second.corpus)
     yield from ((what, ours[what], theirs[what]) for what in ours if ours[what] != theirs[what])
@@ -78,9 +79,9 @@ def _described(corpus: CorpusInfo) -> str:
     return f"{corpus.name} ({unit}{corpus.dialogues:,} dialogues, hash {corpus.hash[:12]})"
 
 
-def _conditions(summary: Summary, same_sample: bool) -> dict[str, str]:
+def _conditions(summary: Summary) -> dict[str, str]:
     settings, reader = summary.settings, summary.models.get("reader")
-    timed = max((len(row.latency) for row in summary.rows), default=0) if same_sample else settings.get("timed")
+    timed = max((len(row.latency) for row in summary.rows), default=0)
     return {
         "the tokenizer": str(summary.models.get("tokenizer")),
         "the budget": ", ".join(str(budget).lower() for budget in settings.get("budgets", ())),

@@ -1,23 +1,54 @@
 """The gate from Python."""
 
 import warnings
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from memtrial.folder.attempt import ATTEMPT
-from memtrial.folder.summary_file import read_summary
+from memtrial.folder.database import RECORDS, Database
+from memtrial.folder.files import SUMMARY
+from memtrial.folder.summary_file import read_manifest, read_summary
 from memtrial.gate.checks import Verdict, check_run
 from memtrial.gate.config import read_config
 from memtrial.gate.formats import describe, headline
-from memtrial.gate.per_turn import per_turn_view
+from memtrial.models.prices import Tariff
 from memtrial.running.results import Run
+from memtrial.schema.masking import masked
+from memtrial.schema.summary import Summary
+from memtrial.scoring.summary import summarise
+from memtrial.strategies.core.errors import MemtrialError
 
 
-def gate(folder: Path, baseline: Path, config: Path | None) -> Verdict:
-    run, accepted, rules = read_summary(folder), read_summary(baseline), read_config(config)
+def gate(path: Path, baseline: Path, config: Path | None) -> Verdict:
+    folder = path.parent if path.name == SUMMARY else path
+    run, accepted, rules = read_summary(path), read_summary(baseline), read_config(config)
     if (folder / ATTEMPT).exists():
-        warnings.warn(f"a later run into {folder} did not finish: the gate judges the one before it", stacklevel=2)
-    view = per_turn_view(folder, run, accepted)
-    return check_run(view or run, accepted, rules, run.corpus.title, measured=run if view else None)
+        raise MemtrialError(f"the last run into {folder} failed or is unfinished: repeat it before the gate")
+    return check_run(run, accepted, rules, lambda: _priced_as(accepted, run, folder))
+
+
+def _priced_as(baseline: Summary, run: Summary, folder: Path) -> Summary:
+    if _rates(run.tariff) == _rates(baseline.tariff):
+        return run
+    if not (folder / RECORDS).is_file():
+        raise MemtrialError(
+            f"cannot compare with the baseline: the prices differ, and {folder} has no {RECORDS} to price again. "
+            "Give the gate the whole run folder, or renew the baseline."
+        )
+    Tariff.checked(baseline.tariff, "the baseline's tariff")
+    with closing(Database(folder)) as database:
+        return summarise(replace(read_manifest(folder), tariff=baseline.tariff), database)
+
+
+def _rates(tariff: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """A price's date and source don't change a bill."""
+    prices = {model: price for model, price in tariff.items() if isinstance(price, dict)}
+    return {
+        model: {key: value for key, value in price.items() if key not in ("dated", "source")}
+        for model, price in prices.items()
+    }
 
 
 def assert_no_regression(run: Run | str | Path, baseline: str | Path, config: str | Path | None = None) -> None:
@@ -25,7 +56,7 @@ def assert_no_regression(run: Run | str | Path, baseline: str | Path, config: st
     __tracebackhide__ = True
     verdict = gate(run.folder if isinstance(run, Run) else Path(run), Path(baseline), Path(config) if config else None)
     notable = [describe(check) for check in verdict.checks if check.outcome != "ok"]
-    message = "\n".join([headline(verdict), *notable])
+    message = masked("\n".join([headline(verdict), *notable]))
     if not verdict.passed:
         raise AssertionError(message)
     if notable:

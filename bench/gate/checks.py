@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
-
-from msgspec.structs import replace
+from typing import Literal
 
 from memtrial.folder.summary_file import differences, rows_by_name, unsteady
 from memtrial.gate.config import GateConfig, Latency, Limits, Tolerance
+from memtrial.schema.masking import masked
 from memtrial.schema.summary import LatencySample, Row, Summary
 from memtrial.schema.table import ABSENT, count, percent, signed, span
 from memtrial.scoring import statistics
 from memtrial.strategies.core.errors import MemtrialError
 
-Outcome = Literal["ok", "FAIL", "too noisy"]
+Outcome = Literal["ok", "FAIL", "too noisy", "not checked"]
 
 _ROUNDING = 1e-9
 
@@ -35,13 +34,9 @@ class Verdict:
     title: str
     checks: list[Check]
     noise_fails: bool
-    per_turn: bool = False
-    """The run measured every call, and was compared at the baseline's user turns."""
-    bill_skipped: str | None = None
-    """Why the bill was not compared with the baseline's."""
 
     def fails(self, check: Check) -> bool:
-        return check.outcome == "FAIL" or (check.outcome == "too noisy" and self.noise_fails)
+        return check.outcome in ("FAIL", "not checked") or (check.outcome == "too noisy" and self.noise_fails)
 
     @property
     def passed(self) -> bool:
@@ -74,51 +69,34 @@ _FAULTS = ("malformed_prompts", "budget_exceeded", "provider_rules", "invalid_pr
 _SHOWN_IF_ANY = ("llm_calls", "embed_calls", *_FAULTS)
 
 
-def check_run(
-    run: Summary, baseline: Summary, config: GateConfig, title: str, *, measured: Summary | None = None
-) -> Verdict:
-    """`measured` is the run per call, where `run` is its view per turn. It alone has the bill that a limit means."""
-    per_turn = measured is not None
-    _require_comparable(run, baseline, config, per_turn=per_turn)
+def check_run(run: Summary, baseline: Summary, config: GateConfig, price_alike: Callable[[], Summary]) -> Verdict:
+    """`price_alike` gives the run at the baseline's prices. A limit on the bill is at the run's own."""
+    _require_comparable(run, baseline, config)
     elsewhere = run.machine != baseline.machine
     spread = max((side.reference_spread or 1.0 for side in (run, baseline) if unsteady(side)), default=1.0)
-    bill_skipped = "it is for other requests" if per_turn else _why_bills_differ(run, baseline)
-    bills = {row.name: row.usd_cached for row in (measured or run).rows}
+    own, alike = rows_by_name(run), rows_by_name(price_alike())
     checks: list[Check] = []
     for name, old in rows_by_name(baseline).items():
-        new = rows_by_name(run)[name]
-        checks += _deterministic(old, new, config.tolerance, with_bill=bill_skipped is None)
-        checks += _latency(old, new, config.latency, elsewhere, spread)
-        checks += _limits(replace(new, usd_cached=bills[name]), config.limits.get(name, Limits()))
-    return Verdict(title, checks, config.latency.when_noisy == "fail", per_turn, bill_skipped)
+        checks += _deterministic(old, alike[name], config.tolerance)
+        checks += _latency(old, own[name], config.latency, elsewhere, spread)
+        checks += _limits(own[name], config.limits.get(name, Limits()))
+    # A regression is a verdict whatever else is unknown. A pass is not.
+    unchecked = [check for check in checks if check.outcome == "not checked"]
+    if unchecked and not any(check.outcome == "FAIL" for check in checks):
+        raise _incomparable([f"the {check.figure} of {check.strategy}: {check.change}" for check in unchecked])
+    return Verdict(run.corpus.title, checks, config.latency.when_noisy == "fail")
 
 
-def _why_bills_differ(run: Summary, baseline: Summary) -> str | None:
-    """What would move the bill though the memory is unchanged."""
-    if any(row.usd_cached is None for row in (*run.rows, *baseline.rows)):
-        return "the baseline or the run lacks it"
-    # The input bill came with the present estimate of the cache, so a summary without it has the earlier one.
-    if any(row.usd_input_cached is None for row in (*run.rows, *baseline.rows)):
-        return "an earlier memtrial estimated the cache differently"
-    if _rates(run.tariff) != _rates(baseline.tariff):
-        return "the prices differ"
-    return None
+def _incomparable(problems: list[str]) -> MemtrialError:
+    listed = "".join(f"- {masked(problem)}\n" for problem in problems)
+    remedy = "If the run is as you want it, renew the baseline: copy the run's summary.json over it."
+    return MemtrialError(f"cannot compare with the baseline:\n{listed}{remedy}")
 
 
-def _rates(tariff: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """A price's date and source don't change a bill."""
-    prices = {model: price for model, price in tariff.items() if isinstance(price, dict)}
-    return {
-        model: {key: value for key, value in price.items() if key not in ("dated", "source")}
-        for model, price in prices.items()
-    }
-
-
-def _require_comparable(run: Summary, baseline: Summary, config: GateConfig, *, per_turn: bool) -> None:
+def _require_comparable(run: Summary, baseline: Summary, config: GateConfig) -> None:
     now, before = rows_by_name(run), rows_by_name(baseline)
     problems = [
-        f"{what} is {old} in the baseline and {new} in the run"
-        for what, old, new in differences(baseline, run, same_sample=not per_turn)
+        f"{what} is {old} in the baseline and {new} in the run" for what, old, new in differences(baseline, run)
     ]
     problems += [f"strategy {name} is missing from the run" for name in before if name not in now]
     problems += [f"strategy {name} is missing from the baseline" for name in now if name not in before]
@@ -128,21 +106,21 @@ def _require_comparable(run: Summary, baseline: Summary, config: GateConfig, *, 
     for side, rows in (("run", now), ("baseline", before)):
         problems += [f"strategy {name} failed in the {side} {row.error}" for name, row in rows.items() if row.error]
     if problems:
-        raise MemtrialError("cannot compare with the baseline:\n" + "\n".join(f"- {problem}" for problem in problems))
+        raise _incomparable(problems)
 
 
-def _deterministic(old: Row, new: Row, tolerance: Tolerance, *, with_bill: bool) -> Iterator[Check]:
+def _deterministic(old: Row, new: Row, tolerance: Tolerance) -> Iterator[Check]:
     rises = {"usd_cached": tolerance.bill, "llm_calls": tolerance.model_calls, "embed_calls": tolerance.model_calls}
+    has_parts = None not in (old.malformed_prompts, new.malformed_prompts)
     for figure, (label, spell) in _FIGURES.items():
-        if figure == "usd_cached" and not with_bill:
-            continue
         before, after = getattr(old, figure), getattr(new, figure)
-        if figure == "evidence_recall" and before is not None and after is None:
-            raise MemtrialError(f"the baseline has a recall for {old.name}, and the run has none")
-        if before is None or after is None or (figure in _SHOWN_IF_ANY and not before and not after):
+        if (before is None and after is None) or (figure in _SHOWN_IF_ANY and not before and not after):
             continue
         # The sum stands in only for a summary that lacks its parts.
-        if figure == "invalid_prompts" and None not in (old.malformed_prompts, new.malformed_prompts):
+        if figure == ("invalid_prompts" if has_parts else "malformed_prompts"):
+            continue
+        if why := _why_unchecked(figure, old, new):
+            yield Check(new.name, label, spell(before), spell(after), why, "", "not checked")
             continue
         if figure == "evidence_recall":
             change, allowed, unit = after - before, -tolerance.recall, " pt"
@@ -157,6 +135,16 @@ def _deterministic(old: Row, new: Row, tolerance: Tolerance, *, with_bill: bool)
         outcome: Outcome = "FAIL" if past > _ROUNDING else "ok"
         shown = signed(change, unit) if math.isfinite(change) else "new"
         yield Check(new.name, label, spell(before), spell(after), shown, signed(allowed, unit), outcome)
+
+
+def _why_unchecked(figure: str, old: Row, new: Row) -> str | None:
+    for side, row in (("baseline", old), ("run", new)):
+        if getattr(row, figure) is None:
+            return f"the {side} has none"
+    # The input bill came with the present estimate of the cache, so a summary without it has the earlier one.
+    if figure == "usd_cached" and (old.usd_input_cached is None) != (new.usd_input_cached is None):
+        return "an earlier memtrial estimated the cache differently"
+    return None
 
 
 def _limits(row: Row, limits: Limits) -> Iterator[Check]:
@@ -188,8 +176,9 @@ def _latency(old: Row, new: Row, latency: Latency, elsewhere: bool, spread: floa
     for label, part in (("memory time", "memory"), ("TTFT", "ttft")):
         before = {sample.probe: time for sample in old.latency if (time := _time(sample, part))}
         common = [sample for sample in new.latency if sample.probe in before]
-        # A sample of calls and a sample of turns may have no probe in common.
         if not common:
+            if before:
+                yield Check(new.name, label, "", "", "the run timed other probes", "", "not checked")
             continue
         pairs = [(before[sample.probe], time) for sample in common if (time := _time(sample, part))]
         dialogues = [sample.dialogue for sample in common if _time(sample, part)]

@@ -6,23 +6,25 @@ from xml.etree import ElementTree
 
 from memtrial.gate.checks import Check, Verdict
 from memtrial.output.markdown import escape, grid
+from memtrial.schema.masking import masked
 from memtrial.schema.table import Table
 
 _COLUMNS = ["Strategy", "Figure", "Baseline", "Now", "Change", "Allowed", "Result"]
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
-_PER_TURN = "The baseline is per turn, so the run was compared at its user turns: renew it to gate every call."
+_HEADING = "### memtrial"
+_SUITE = "memtrial gate"
 _RATIOS = "Times are multiples of a reference measured in the same run, with the 95% interval of their change."
 
 
 def headline(verdict: Verdict) -> str:
     failed = sum(check.outcome == "FAIL" for check in verdict.checks)
     noisy = sum(check.outcome == "too noisy" for check in verdict.checks)
+    unchecked = sum(check.outcome == "not checked" for check in verdict.checks)
     return (
         f"Gate {'passed' if verdict.passed else 'FAILED'} on {verdict.title}: "
         f"{failed} of {len(verdict.checks)} checks found a regression."
         + (f" The machine was too noisy to tell on {noisy}; a larger --timed helps." if noisy else "")
-        + (f" {_PER_TURN}" if verdict.per_turn else "")
-        + (f" Renew the baseline to gate the bill: {verdict.bill_skipped}." if verdict.bill_skipped else "")
+        + (f" {unchecked} could not be made." if unchecked else "")
     )
 
 
@@ -39,13 +41,24 @@ def gate_markdown(verdict: Verdict) -> str:
     notable = [check for check in verdict.checks if check.outcome != "ok"]
     everything = f"<details><summary>All checks</summary>\n\n{grid(_table(verdict.checks, []))}\n\n</details>"
     parts = [
-        "### memtrial",
+        _HEADING,
         escape(headline(verdict)),
         grid(_table(notable, [])) if notable else "",
         everything,
         _RATIOS,
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def error_markdown(message: str) -> str:
+    return f"{_HEADING}\n\nGate error: {escape(' '.join(message.split()))}\n"
+
+
+def is_verdict(text: str) -> bool:
+    """Whether a file holds what the gate wrote, and nothing more."""
+    markdown = rf"{_HEADING}\n\n(Gate error: [^\n]*|Gate .*{re.escape(_RATIOS)})"
+    junit = rf'<testsuites>\s*<testsuite name="{_SUITE}".*</testsuites>'
+    return bool(re.fullmatch(f"{markdown}|{junit}", text.strip(), re.DOTALL))
 
 
 def gate_junit(verdict: Verdict) -> str:
@@ -66,10 +79,12 @@ def error_junit(message: str) -> str:
 
 def _suite(cases: list[ElementTree.Element]) -> str:
     root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(root, "testsuite", name="memtrial gate", tests=str(len(cases)))
+    suite = ElementTree.SubElement(root, "testsuite", name=_SUITE, tests=str(len(cases)))
     for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(attribute, str(sum(case.find(tag) is not None for case in cases)))
     suite.extend(cases)
+    for element in root.iter():
+        element.attrib = {name: masked(text) for name, text in element.attrib.items()}
     ElementTree.indent(root)
     return _NOT_XML.sub("\ufffd", ElementTree.tostring(root, encoding="unicode")) + "\n"
 

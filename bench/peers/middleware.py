@@ -9,11 +9,13 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
 from langchain_core.outputs import ChatGeneration, ChatResult, LLMResult
+from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 
 from memtrial.peers.models import tokens_of
 from memtrial.peers.peer import Messages, Peer
 from memtrial.strategies import Services
+from memtrial.strategies.conversation.conversation import Conversation
 from memtrial.strategies.core.errors import MemtrialError
 
 _REPLY = "memtrial-reply"
@@ -55,6 +57,16 @@ class _Meter(BaseCallbackHandler):
             llm_input_tokens=usage.get("input_tokens", counted),
             llm_output_tokens=usage.get("output_tokens", self._services.count_tokens(reply.text)),
         )
+
+
+class ConversationPeer(Peer):
+    def __init__(self, conversation: Conversation, services: Services) -> None:
+        self._prepare = RunnableLambda[Messages, Messages](conversation.prepare).with_config(
+            callbacks=[_Meter(services)]
+        )
+
+    def send(self, system: Messages, history: Messages, current: Messages) -> Sequence[BaseMessage]:
+        return self._prepare.invoke([*system, *history, *current])
 
 
 class MiddlewarePeer(Peer):

@@ -8,6 +8,7 @@ from memtrial.folder.provenance import is_built_in
 from memtrial.models.run_services import RunServices
 from memtrial.peers import OUTSIDE_PEERS
 from memtrial.replay.player import AnyPlayer, blueprint_of, is_peer, start_player
+from memtrial.replay.shipped import setup_of
 from memtrial.replay.units import Unit, code_of
 from memtrial.schema.dialogue import Case
 from memtrial.schema.digest import digest
@@ -31,9 +32,13 @@ class Arms:
         self._code[spec] = code_of(blueprint)
         added = []
         for budget in dict.fromkeys(map(blueprint.budget_under, budgets)):
+            made = self._try_building(spec, blueprint, budget)
+            if setup_of(made) and not blueprint.takes_services:
+                # It has a budget of its own, and never hears of the run's.
+                budget = None
             name = spec if budget is None or len(budgets) == 1 else f"{spec} @{budget}"
-            if all(arm.name != name for arm in self.all):
-                peer = is_peer(self._try_building(spec, blueprint, budget)) or _is_outside_peer(spec)
+            if all(arm.name != name for arm in (*self.all, *added)):
+                peer = is_peer(made) or _is_outside_peer(spec)
                 series = self._series(spec, blueprint, budget)
                 added.append(
                     Arm(name, spec, budget, _parameters(blueprint), series, blueprint.factory is Summary, peer)

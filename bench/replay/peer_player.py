@@ -6,13 +6,16 @@ from typing import Any
 from langchain_core.messages import AnyMessage, SystemMessage
 
 from memtrial.peers.attribution import Attributor
-from memtrial.peers.middleware import MiddlewarePeer
+from memtrial.peers.middleware import ConversationPeer, MiddlewarePeer
 from memtrial.peers.models import QUOTED
 from memtrial.peers.peer import Peer
+from memtrial.replay.shipped import is_subclassed
 from memtrial.replay.validity import PromptChecker
 from memtrial.schema.dialogue import Dialogue, Probe
 from memtrial.schema.records import Record
 from memtrial.strategies import Services, Turn
+from memtrial.strategies.adapters.thread_conversation import ThreadConversation
+from memtrial.strategies.conversation.conversation import Conversation
 from memtrial.strategies.conversation.turns import to_message, to_turn
 from memtrial.strategies.core.history import History
 from memtrial.strategies.core.loop import Loop
@@ -22,7 +25,7 @@ from memtrial.strategies.core.services import MESSAGE_OVERHEAD
 class PeerPlayer:
     def __init__(self, made: Any, services: Services, dialogue: Dialogue) -> None:
         self.services = services
-        self._peer = made if isinstance(made, Peer) else MiddlewarePeer(made, services, dialogue.system)
+        self._peer = _as_peer(made, services, dialogue.system)
         self._dialogue = dialogue
         self._system = [SystemMessage(dialogue.system, id="system")] if dialogue.system else []
         self._history = History(services.count_tokens)
@@ -66,6 +69,13 @@ class PeerPlayer:
         # Ids that a peer makes up are random, and would make two runs' records differ.
         known = {turn.id for turn in current}
         return [to_turn(m, str(m.id) if m.id in known or m.id in self._history.positions else "") for m in sent]
+
+
+def _as_peer(made: Any, services: Services, system: str) -> Peer:
+    if isinstance(made, Conversation):
+        # One for each dialogue, which puts no cache marks into LangChain's messages.
+        return ConversationPeer(made if is_subclassed(made) else ThreadConversation(made._setup), services)
+    return made if isinstance(made, Peer) else MiddlewarePeer(made, services, system)
 
 
 def _message(turn: Turn) -> AnyMessage:

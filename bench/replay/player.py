@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from memtrial.peers import OUTSIDE_PEERS, PEERS
 from memtrial.peers.peer import Peer
 from memtrial.replay.oracle import Oracle
+from memtrial.replay.shipped import core_of, setup_of
 from memtrial.replay.validity import PromptChecker
 from memtrial.schema.dialogue import Case, Dialogue, Probe
 from memtrial.schema.records import Record
@@ -62,7 +63,7 @@ def blueprint_of(spec: str) -> Blueprint:
     if peer := PEERS.get(name) or OUTSIDE_PEERS.get(name):
         return resolve(spec, load_factory(peer))
     target = load_object(name)
-    if _is_middleware(target) and not isinstance(target, type):
+    if is_peer(target) and not isinstance(target, type):
         # One instance serves every dialogue, as it serves every thread of an agent.
         def instance() -> Any:
             return target
@@ -78,7 +79,7 @@ def _is_middleware(made: object) -> bool:
 
 
 def is_peer(made: object) -> bool:
-    return isinstance(made, Peer) or _is_middleware(made)
+    return isinstance(made, Peer) or _is_middleware(made) or setup_of(made) is not None
 
 
 class AnyPlayer(Protocol):
@@ -143,6 +144,8 @@ class _OutsidePlayer(Player):
 
 def start_player(spec: str, blueprint: Blueprint, services: Services, case: Case) -> AnyPlayer:
     memory = blueprint.build(services)
+    if core := core_of(memory, services, case):
+        return Player(core, case.dialogue)
     if is_peer(memory):
         from memtrial.replay.peer_player import PeerPlayer
 

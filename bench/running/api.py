@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
+from memtrial.folder.attempt import announce_run
 from memtrial.running.experiment import expand_grid, read_experiment
 from memtrial.running.options import Options
 from memtrial.running.results import Run
@@ -58,6 +59,8 @@ def sweep_options(
     experiment: str | Path | None = None,
     **options: Any,
 ) -> dict[str, Any]:
+    if options.get("out") and not options.get("dry_run"):
+        announce_run(Path(options["out"]))
     values = read_experiment(Path(experiment)) if experiment else {}
     given = {"corpus": corpus and str(corpus), "budgets": budgets}
     values |= {key: value for key, value in given.items() if value} | _specs(strategies) | options
@@ -76,10 +79,15 @@ def _specs(strategies: Strategies) -> dict[str, Any]:
 
 def start(values: dict[str, Any], suffix: str = "") -> Run:
     out, fresh, progress = values.pop("out", None), values.pop("fresh", False), values.pop("progress", False)
+    announce_run(Path(out or _folder_for(str(values.get("corpus", Settings().corpus)), suffix)))
     settings = Settings.checked(values)
     folder = Path(out or default_folder(settings, suffix))
     return Run(execute(settings, folder, fresh=fresh, progress=progress))
 
 
 def default_folder(settings: Settings, suffix: str) -> Path:
-    return Path("runs", (re.sub(r"[^\w-]+", "-", Path(settings.corpus).stem) or "run") + suffix)
+    return _folder_for(settings.corpus, suffix)
+
+
+def _folder_for(corpus: str, suffix: str) -> Path:
+    return Path("runs", (re.sub(r"[^\w-]+", "-", Path(corpus).stem) or "run") + suffix)

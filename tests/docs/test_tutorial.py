@@ -11,11 +11,13 @@ import pytest
 pytestmark = pytest.mark.slow
 
 PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
+FOREIGN = "from langchain.agents.middleware import ContextEditingMiddleware\nmemory = ContextEditingMiddleware()\n"
 
 
 def test_the_tutorial_runs_as_written(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.syspath_prepend(tmp_path)
     names, printed, by_commands = {}, "", ""
     for language, code in re.findall(r"^```(\w*)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE):
         if language == "python":
@@ -30,8 +32,17 @@ def test_the_tutorial_runs_as_written(tmp_path, monkeypatch, capsys):
             assert " ".join(code.split()) in " ".join(printed.split())
         else:
             assert language == "console", "only the installation is left unrun"
-    (pasted,) = re.findall(r"^memory = .*", PAGE, re.MULTILINE)
-    assert pasted.replace("'", '"') in by_commands.replace("'", '"')
+    del sys.modules["agent_memory"]
+    bills = re.search(r"goes from US\$([\d.]+) .* to US\$([\d.]+):", by_commands).groups()
+    shown = re.findall(r"about US\$(\d\.\d\d)", PAGE)
+    assert list(map(float, bills)) == pytest.approx(list(map(float, shown)), abs=0.01)
+
     commands = re.findall(r"^# +(memtrial .*)", Path("runs/agent-tune/memtrial-gate.toml").read_text(), re.MULTILINE)
     assert len(commands) == 2
-    assert all(command in re.sub(r"\\\n +", "", PAGE) for command in commands)
+
+    def status():
+        return subprocess.run(["sh", "-ec", "\n".join(commands)], capture_output=True, timeout=600).returncode
+
+    assert status() == 0
+    Path("agent_memory.py").write_text(FOREIGN)
+    assert status() == 1

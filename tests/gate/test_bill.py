@@ -6,7 +6,6 @@ import pytest
 
 import memtrial
 from memtrial.gate.api import gate
-from memtrial.gate.formats import headline
 
 
 @pytest.fixture(scope="module")
@@ -50,14 +49,31 @@ def test_the_tolerance_and_the_limit(judge):
 @pytest.mark.parametrize(
     ("edit", "reason"),
     [
-        (lambda baseline: baseline["rows"][0].pop("usd_cached"), "lacks it"),
+        (lambda baseline: baseline["rows"][0].pop("usd_cached"), "the baseline has none"),
         (lambda baseline: baseline["rows"][0].pop("usd_input_cached"), "earlier memtrial"),
         (lambda baseline: baseline["tariff"]["reader"].update(input=0.01), "prices differ"),
     ],
 )
-def test_a_bill_that_cannot_be_compared_is_skipped_and_named(judge, edit, reason):
-    verdict = judge(edit)
-    assert verdict.passed and reason in headline(verdict)
+def test_a_bill_that_cannot_be_compared_is_no_pass(judge, edit, reason):
+    with pytest.raises(memtrial.MemtrialError, match=f"(?s){reason}.*renew the baseline"):
+        judge(edit)
+
+
+@pytest.mark.parametrize(
+    ("then", "now"), [("gpt-4.1-mini", "claude-sonnet-4-5"), ("claude-sonnet-4-5", "gpt-4.1-mini")]
+)
+def test_a_run_at_other_prices_is_priced_as_the_baseline_was(tmp_path, monkeypatch, then, now):
+    monkeypatch.chdir(tmp_path)
+    options = {"reader": "none", "timed": 0, "limit": 2, "tokenizer": "estimate"}
+    before, after = (memtrial.run("coding", "buffer", price=price, out=price, **options) for price in (then, now))
+    assert before.figures.rows[0].usd_cached != after.figures.rows[0].usd_cached
+    (bill,) = [check for check in gate(after.folder, before.folder, None).checks if check.figure == "cached bill"]
+    assert (bill.now, bill.outcome) == (bill.baseline, "ok")
+
+    cheaper = json.loads((before.folder / "summary.json").read_bytes())
+    cheaper["rows"][0]["usd_cached"] *= 0.9
+    (tmp_path / "cheaper.json").write_text(json.dumps(cheaper))
+    assert failed(gate(after.folder, tmp_path / "cheaper.json", None)) == ["cached bill"]
 
 
 def test_a_newer_date_on_the_same_prices_changes_nothing(judge):

@@ -90,10 +90,12 @@ def test_time_under_the_floor_passes_and_another_processor_widens_the_tolerance(
         (lambda row, _: row.update(name="other"), "", "other is missing from the baseline"),
         (lambda row, _: row.update(error="at probe 1: boom"), "", "vector failed in the run"),
         (lambda _, s: s["corpus"].update(hash="0"), "", "the corpus is"),
-        (lambda _, s: s["models"].update(tokenizer="o200k_base"), "", "the tokenizer is .* and o200k_base"),
+        (lambda _, s: s["models"].update(tokenizer="other"), "", "the tokenizer is .* and other"),
         (lambda _, s: s["settings"].update(budgets=[500]), "", "the budget is none in the baseline and 500"),
         (lambda _, s: s["models"].update(reader={"model": "m"}), "", "the reader is none"),
         (lambda row, _: row.update(evidence_recall=None), "", "the run has none"),
+        (lambda row, _: row.update(irrelevant_ratio=None), "", "irrelevant ratio of vector: the run has none"),
+        (lambda row, _: [sample.update(probe="other") for sample in row["latency"]], "", "timed other probes"),
         (lambda row, _: row.pop("total_tokens"), "", "not a whole summary"),
         (lambda _, s: s.update(schema=2), "", "newer memtrial"),
         (scaled(), "[limits.vectr]\nmin_recall = 0", "limits for vectr"),
@@ -144,5 +146,21 @@ def test_a_baseline_without_the_newer_figures_is_checked_on_those_it_has(judge, 
     for row in baseline["rows"]:
         del row["malformed_prompts"], row["provider_rules"]
     (tmp_path / "baseline.json").write_text(json.dumps(baseline))
-    assert judge(lambda row, _: row.update(provider_rules=0.5)) == (True, {})
+    assert judge() == (True, {})
+    with pytest.raises(memtrial.MemtrialError, match="refused prompts of vector: the baseline has none"):
+        judge(lambda row, _: row.update(provider_rules=0.5))
     assert judge(lambda row, _: row.update(invalid_prompts=0.5)) == (False, {"invalid or over-budget prompts": "FAIL"})
+
+
+def test_the_verdict_destroys_no_other_file(judge, tmp_path):
+    def status(option, name, **env):
+        return cli("gate", "run", "--baseline", "baseline.json", option, name, env=env).returncode
+
+    assert status("--markdown", "notes.md") == 0
+    with open("notes.md", "a") as notes:
+        notes.write("My own notes.\n")
+    for option, name in (("--markdown", "notes.md"), ("--junit", "baseline.json")):
+        before = (tmp_path / name).read_bytes()
+        assert status(option, name) == 2 and (tmp_path / name).read_bytes() == before
+    assert status("--markdown", "notes.md", GITHUB_STEP_SUMMARY="notes.md") == 0
+    assert "My own notes.\n### memtrial" in (tmp_path / "notes.md").read_text()

@@ -14,6 +14,7 @@ import memtrial
 from memtrial.models.embedding_cache import FILE_NAME, CachedEmbedder
 
 FROZEN = Path(__file__).parent / "v1"
+TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 COMPARED = ("probes", "memory_tokens", "prompt_tokens", "evidence_recall", "usd_uncached")
 
 
@@ -40,12 +41,11 @@ def test_a_run_folder(tmp_path, capsys, monkeypatch):
     run.show()
     run.explain("window", "order-0/t8")
     assert "Then hold the parcel there." in capsys.readouterr().out
-    assert run.recommend(min_recall=0).strategy and "more" in run.recommend(min_recall=1).text
+    assert "2 more dialogues" in run.recommend(min_recall=0).text
     assert run.report().exists() and len(run.export()) == 3
     memtrial.assert_no_regression(run, FROZEN / "run/summary.json")
 
 
-@pytest.mark.filterwarnings("ignore:Gate passed")
 @pytest.mark.parametrize(
     ("baseline", "corpus", "options"),
     [
@@ -54,10 +54,11 @@ def test_a_run_folder(tmp_path, capsys, monkeypatch):
         ("baseline-support.json", "support", {"timed": 0, "limit": 2}),
     ],
 )
-def test_a_baseline_gates_a_new_run_of_the_same_command(tmp_path, monkeypatch, baseline, corpus, options):
+def test_a_baseline_finds_a_regression_and_asks_to_be_renewed(tmp_path, monkeypatch, baseline, corpus, options):
     monkeypatch.chdir(tmp_path)
-    run = memtrial.run(corpus, ["buffer", "window"], reader="none", **options)
-    memtrial.assert_no_regression(run, FROZEN / baseline)
+    run = memtrial.run(corpus, ["buffer", "window"], reader="none", tokenizer=TOKENIZER, per="turn", **options)
+    with pytest.raises(memtrial.MemtrialError, match=r"(?s)baseline:\n- the cached bill of buffer.*renew the baseline"):
+        memtrial.assert_no_regression(run, FROZEN / baseline)
     cheaper = json.loads((FROZEN / baseline).read_text())
     cheaper["rows"][1]["memory_tokens"] *= 0.9
     Path("cheaper.json").write_text(json.dumps(cheaper))
@@ -66,7 +67,9 @@ def test_a_baseline_gates_a_new_run_of_the_same_command(tmp_path, monkeypatch, b
 
 
 def test_a_native_corpus_keeps_its_probes_and_figures(tmp_path):
-    memtrial.run(FROZEN / "corpus.jsonl", ["buffer", "window"], reader="none", timed=0, out=tmp_path)
+    memtrial.run(
+        FROZEN / "corpus.jsonl", ["buffer", "window"], reader="none", tokenizer=TOKENIZER, timed=0, out=tmp_path
+    )
     rows = json.loads((tmp_path / "summary.json").read_text())["rows"]
     for now, then in zip(rows, frozen_rows("baseline.json"), strict=True):
         assert [now[figure] for figure in COMPARED] == [then[figure] for figure in COMPARED]

@@ -1,11 +1,13 @@
 """What a run may replace, and what it may reuse."""
 
+import resource
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from helpers import cli
+from helpers import cli, command
 
 import memtrial
 from memtrial.gate.api import gate
@@ -85,7 +87,7 @@ def test_only_a_successful_run_replaces_a_finished_one_and_its_report(monkeypatc
     failed = run("buffer", Configured)
     assert failed.failures and failed.summary.memory_tokens[0] > 0
     assert files() == before
-    with pytest.warns(UserWarning, match="did not finish"):
+    with pytest.raises(memtrial.MemtrialError, match="failed or is unfinished"):
         gate(Path("run"), Path("run/summary.json"), None)
 
     def interrupt(*_):
@@ -98,8 +100,53 @@ def test_only_a_successful_run_replaces_a_finished_one_and_its_report(monkeypatc
 
     resumed = run("none")
     assert (resumed.folder, resumed._manifest.reused, set(resumed.probes.strategy)) == (Path("run"), 1, {"none"})
-    left = {path.name for path in Path("run").iterdir()} - {".lock"}
-    assert left == {"manifest.json", "summary.json", "records.sqlite", "replies.sqlite"}
+    assert gate(Path("run"), Path("run/summary.json"), None).passed
+    kept = {Path("run", path.relative_to("run/earlier/1")): data for path, data in files().items() if "1" in path.parts}
+    assert kept == before and not memtrial.load("run/earlier/1").probes.empty
+
+
+def test_a_run_that_repeats_the_figures_leaves_the_report_and_piles_nothing_up():
+    run().report()
+    run().report(), run(fresh=True)
+    assert Path("run/report.md").exists() and not Path("run/earlier/1/summary.json").exists()
+
+
+@pytest.mark.parametrize(("write", "name"), [("report", "report.md"), ("export", "probes.csv")])
+def test_an_edited_report_or_export_is_kept(write, name):
+    again = getattr(run(), write)
+    again(), again()
+    assert not Path("run/earlier").exists()
+    with open(f"run/{name}", "a") as file:
+        file.write("My own notes.")
+    again()
+    assert Path("run/earlier/1", name).read_bytes() == Path("run", name).read_bytes() + b"My own notes."
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["run", "--strategy", "gone:Plugin"], ["run", "--limit", "x"], ["run", "--corpus", "gone"], ["sweep", "x"]],
+)
+def test_the_gate_refuses_the_run_before_one_that_never_began(words):
+    run()
+    assert cli(*words, "--out", "run").returncode == 2
+    for path in ("run", "run/summary.json"):
+        with pytest.raises(memtrial.MemtrialError, match="failed or is unfinished"):
+            memtrial.assert_no_regression(path, "run/summary.json")
+    memtrial.assert_no_regression(run(), "run/summary.json")
+
+
+@pytest.mark.parametrize(
+    "words", [["run", "--strategy", "buffer", "--reader", "none", "--timed", "0", "--out", "run"], ["report", "run"]]
+)
+def test_a_full_disk_gives_a_short_error_and_loses_nothing(words):
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
+
+    run().report()
+    before = files()
+    done = subprocess.run(command(*words), capture_output=True, text=True, preexec_fn=fill_the_disk)
+    assert done.returncode == 2 and "Free some space" in done.stderr and "Traceback" not in done.stderr
+    assert files() == before
 
 
 def test_a_plugin_is_measured_again_and_a_built_in_is_not(monkeypatch):
