@@ -177,7 +177,7 @@ def turns(corpus):
 
 
 def measured(corpus, out):
-    memtrial.run(corpus=str(corpus), strategies=["window:messages=2"], reader="none", tokenizer="cl100k_base", out=out)
+    memtrial.run(corpus=str(corpus), strategies=["window:messages=2"], reader="none", tokenizer="estimate", out=out)
     row = json.loads((out / "summary.json").read_bytes())["rows"][-1]
     return [row[name] for name in ("probes", "memory_tokens", "evidence_recall")]
 
