@@ -25,10 +25,17 @@ FOR_AGENTS := --price claude-sonnet-4-5 --strategy compact --strategy mask
 # An agent's prompts are long, and the embedded reader takes many seconds over each.
 ON_REAL_AGENTS := $(if $(filter swe swe-train tau2,$(CORPUS)),$(GATED) $(FOR_AGENTS) --timed 3)
 
+RUN := results/runs/$(notdir $(CORPUS))
+# The default corpus is chat, so an agent's bill is shown beside it.
+AGENT_RUN := $(if $(filter support,$(CORPUS)),results/runs/coding)
+
 bench: install
-	$(BIN)/memtrial run --corpus $(CORPUS) --out results/runs/$(notdir $(CORPUS)) $(ON_REAL_AGENTS) $(ARGS)
-ifeq ($(CORPUS),support)
-	$(BIN)/memtrial run --corpus coding --out results/runs/coding --reader none --timed 0 --strategy buffer $(FOR_AGENTS)
+ifneq ($(AGENT_RUN),)
+	$(BIN)/memtrial run --corpus coding --out $(AGENT_RUN) --reader none --timed 0 --strategy buffer $(FOR_AGENTS) >/dev/null
+endif
+	$(BIN)/memtrial run --corpus $(CORPUS) --out $(RUN) $(ON_REAL_AGENTS) $(ARGS)
+ifeq ($(filter --dry-run --help --out --out=%,$(ARGS)),)
+	@$(BIN)/python scripts/finish_bench.py $(RUN) $(AGENT_RUN)
 endif
 
 GATE_RUN := $(BIN)/memtrial run --fresh --timed 10 --out results/runs/gate $(GATED)

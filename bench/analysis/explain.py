@@ -1,6 +1,6 @@
 """One probe under one strategy: the exact prompt, and what became of each fact."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -100,7 +100,8 @@ def _brief_prompt(prompt: list[Line]) -> Iterator[Line]:
             yield Line("", "", "", sum(line.tokens or 0 for line in lines), f"({len(lines)} more messages)")
 
 
-def explain(replayed: Replayed, probe_id: str) -> Explanation:
+def explain(replayed: Replayed, probe_id: str, mask: Callable[[str], str]) -> Explanation:
+    """Every text goes through `mask` while it is whole."""
     case, dialogue = replayed.case, replayed.case.dialogue
     number, probe = next((n, probe) for n, probe in enumerate(dialogue.probes) if probe.id == probe_id)
     labels, context = case.labels[probe_id], replayed.records[number].context
@@ -141,7 +142,9 @@ def explain(replayed: Replayed, probe_id: str) -> Explanation:
         _fate(fact, state, dialogue.turns, context, replayed.arm.summarises)
         for fact, state in zip(labels.facts, states, strict=True)
     ]
-    return Explanation(replayed.arm.name, probe_id, question(dialogue, probe), lines, facts)
+    lines = [replace(line, text=mask(line.text)) for line in lines]
+    facts = [replace(fact, words=mask(fact.words), text=mask(fact.text)) for fact in facts]
+    return Explanation(replayed.arm.name, probe_id, mask(question(dialogue, probe)), lines, facts)
 
 
 def _placeholders(bridge: Bridge | None) -> list[Line]:

@@ -27,8 +27,8 @@ def prices_note(summary: Summary) -> str:
     return f"At the prices of {summary.tariff['name']}" + (f", dated {dated}." if dated else ".")
 
 
-def bill_tables(summary: Summary) -> list[Table]:
-    """For an agent's runs, and for any log that records usage."""
+def bill_tables(summary: Summary, *, brief: bool = False) -> list[Table]:
+    """For an agent's runs, and for any log that records usage. `brief` is for 100 columns."""
     rows = [row for row in summary.rows if not row.error]
     recorded = summary.recorded
     if not rows or not (summary.corpus.is_agent_run or recorded):
@@ -65,7 +65,11 @@ def bill_tables(summary: Summary) -> list[Table]:
         line = cells(RECORDED, "", recorded, lambda _: ["", ""])
         lines.insert(0, line + [""] * (len(columns) - len(line)))
     requests = "model calls" if summary.corpus.per == "call" else "requests"
-    return [Table(f"The bill for 1,000 {requests} on {summary.corpus.title}", columns, lines, list(_notes(summary)))]
+    title, notes = f"The bill for 1,000 {requests} on {summary.corpus.title}", list(_notes(summary))
+    if brief:
+        minor = ("Cached\nshare", columns.index("95% interval"), "With no\ncache US$")
+        return [Table(title, columns, lines, [" ".join(notes)]).without(*minor)]
+    return [Table(title, columns, lines, notes)]
 
 
 def _notes(summary: Summary) -> Iterator[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from memtrial.corpora.corpus import BUILT_IN, credit_of, open_corpus
 from memtrial.schema.settings import Settings
 from memtrial.schema.table import Table, count, percent
+from memtrial.scoring.pricing import with_price_and_tokenizer
 from memtrial.strategies.core.services import turn_tokens
 from memtrial.strategies.models.tokenizers import load_tokenizer
 from memtrial.strategies.text.language import language_of
@@ -19,6 +20,8 @@ def corpora_table() -> Table:
 
 
 def describe(settings: Settings) -> Table:
+    if not settings.tokenizer:
+        settings = with_price_and_tokenizer(settings)
     corpus, count_tokens = open_corpus(settings), load_tokenizer(settings.tokenizer_name)
     lengths, sizes = array("q"), array("q")
     roles, languages, totals, marks = Counter[str](), Counter[str](), Counter[str](), set[str]()
@@ -53,7 +56,7 @@ def describe(settings: Settings) -> Table:
         ["Dialogues", count(len(lengths))],
         ["Turns", f"{sum(lengths):,}: " + ", ".join(f"{n:,} {role}" for role, n in roles.most_common())],
         ["Turns a dialogue", _spread(lengths)],
-        ["Tokens a dialogue", _spread(sizes)],
+        ["Tokens a dialogue", f"{_spread(sizes)}, counted with {settings.tokenizer_name}"],
         ["Languages", ", ".join(f"{n:,} {names[language]}" for language, n in languages.most_common())],
         ["Turns with a time", count(totals["timed"])],
         ["Attachments", count(totals["attachments"])],

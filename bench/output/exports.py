@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from memtrial.folder.ownership import is_export, refuse_foreign
+from memtrial.folder.ownership import is_export, refuse_foreign, write_files
 from memtrial.strategies.core.errors import MemtrialError
 
 
@@ -14,14 +14,17 @@ def export_frames(frames: Mapping[str, pd.DataFrame], folder: Path, file_format:
         raise MemtrialError(f"no export format {file_format!r}: choose csv or parquet")
     paths = [folder / f"{name}.{file_format}" for name in frames]
     refuse_foreign(paths, is_export)
-    folder.mkdir(parents=True, exist_ok=True)
-    for path, frame in zip(paths, frames.values(), strict=True):
-        if file_format == "parquet":
-            frame.to_parquet(path, index=False)
-        else:
-            # Excel needs the BOM to read Chinese.
-            frame.map(_never_a_formula).to_csv(path, index=False, encoding="utf-8-sig")
+    write_files(
+        folder, {path: _encoded(frame, file_format) for path, frame in zip(paths, frames.values(), strict=True)}
+    )
     return paths
+
+
+def _encoded(frame: pd.DataFrame, file_format: str) -> bytes:
+    if file_format == "parquet":
+        return frame.to_parquet(index=False)
+    # Excel needs the BOM to read Chinese.
+    return frame.map(_never_a_formula).to_csv(index=False).encode("utf-8-sig")
 
 
 def _never_a_formula(cell: object) -> object:

@@ -1,7 +1,8 @@
-"""Tables as GitHub-flavoured Markdown. Cells are never read as markup, maths or mentions."""
+"""Tables as GitHub-flavoured Markdown. Cells are never read as markup, maths or mentions, and keys are masked."""
 
 import re
 
+from memtrial.schema.masking import masked
 from memtrial.schema.table import Table
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|$~&#!]|(?<!\w)_|_(?!\w)")
@@ -10,7 +11,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def escape(text: str) -> str:
-    visible = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], " ".join(text.split()))
+    visible = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], " ".join(masked(text).split()))
     escaped = _MARKUP.sub(r"\\\g<0>", visible)
     return re.sub(r"@(?=[A-Za-z])", "@<!---->", escaped)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from memtrial.corpora.corpus import BUILT_IN
 from memtrial.folder.summary_file import unsteady
 from memtrial.output.bill_tables import RECALL_CAVEAT, bill_tables
@@ -11,6 +13,8 @@ from memtrial.schema.manifest import CorpusInfo
 from memtrial.schema.records import MALFORMED
 from memtrial.schema.summary import Comparison, Row, Summary
 from memtrial.schema.table import ABSENT, Table, count, milliseconds, percent, signed, span
+from memtrial.scoring.before_after import CLAIM_RECALL, OVERFLOWS, comparisons_of
+from memtrial.strategies.models.tokenizers import ESTIMATE
 
 
 def _per_hundred(value: float | None) -> str:
@@ -32,22 +36,36 @@ _LINES: dict[str, tuple[str, Callable[[float | None], str]]] = {
 
 
 def run_tables(summary: Summary) -> list[Table]:
-    """Money is in every report, and printed for a run that names prices or an endpoint.
+    """What a run prints, for 100 columns. The report has the other columns and the default controls.
 
+    Money is printed for a run that names prices or an endpoint.
     The bill of an agent's runs is their headline, so it is always printed, and last.
     """
     settings, reader = summary.settings, summary.models["reader"]
     billed = settings["price"] or settings["mode"] != "cold" or (reader and reader["device"] == "endpoint")
-    bill = bill_tables(summary)
+    if set(defaults.CONTROLS) < {row.strategy for row in summary.rows}:
+        summary = replace(summary, rows=[row for row in summary.rows if row.strategy not in defaults.CONTROLS])
+    bill = bill_tables(summary, brief=True)
     money = cost_tables(summary) if billed and not bill else []
     return [
-        strategies_table(summary),
+        _main_figures(summary),
         *money,
         *load_tables(summary),
         *answer_tables(summary),
         *before_after_tables(summary),
         *bill,
     ]
+
+
+def _main_figures(summary: Summary) -> Table:
+    table = strategies_table(summary)
+    faults = {"Empty": "empty_contexts", "Invalid": "malformed", "Refused": "provider_rules"}
+    unseen = [column for column, figure in faults.items() if not any(getattr(row, figure) for row in summary.rows)]
+    minor = ["All\nfacts", "Memory\np50 ms"]
+    if summary.corpus.is_agent_run or "TTFT\np50 ms" in table.columns:
+        minor.append("Prompt\ntokens")
+    brief = table.without(*unseen, *minor)
+    return Table(brief.title, brief.columns, brief.rows, [" ".join(_notes(summary)), *_warnings(summary)])
 
 
 def strategies_table(summary: Summary) -> Table:
@@ -87,7 +105,7 @@ def strategies_table(summary: Summary) -> Table:
     if not all(row.error for row in rows):
         counts += f", {with_facts:,} with facts"
     cells = [[cell(row) for cell in columns.values()] for row in rows]
-    return Table(f"{summary.corpus.title}: {counts}", list(columns), cells, list(_notes(summary)))
+    return Table(f"{summary.corpus.title}: {counts}", list(columns), cells, [*_notes(summary), *_warnings(summary)])
 
 
 def _own_tokens(row: Row) -> str:
@@ -113,8 +131,9 @@ def _notes(summary: Summary) -> Iterator[str]:
     yield f"Corpus: {summary.corpus.credit}." + "".join(
         f" {number:,} {what}." for what, number in summary.corpus.notes.items()
     )
+    unit = "estimated tokens" if models["tokenizer"] == ESTIMATE else f"tokens of {models['tokenizer']}"
     yield (
-        f"Means per request, in tokens of {models['tokenizer']}. "
+        f"Means per request, in {unit}. "
         + (f"Budget: {', '.join(budgets)} memory tokens, buffer aside." if budgets else "No budget.")
     )
     yield from _unit_notes(summary)
@@ -132,11 +151,21 @@ def _notes(summary: Summary) -> Iterator[str]:
     if (reader := models["reader"]) and any(row.timed for row in rows):
         timed = max(row.timed for row in rows)
         yield f"TTFT: {reader['model']} ({reader['device']}), {settings['mode']}, on {timed} sampled probes."
-        if reader["device"] == "endpoint" and not settings["tokenizer"] and models["tokenizer"] == defaults.READER:
-            yield "memtrial doesn't know this reader's tokenizer: name it with --tokenizer for its true counts."
+
+
+def _warnings(summary: Summary) -> Iterator[str]:
+    corpus = summary.corpus
+    if corpus.misses_most_calls:
+        remedy = " Use --per call." if corpus.per == "turn" else ""
+        yield (
+            f"Warning: {corpus.loop_calls:,} of the {corpus.calls:,} model calls are made inside tool loops, "
+            f"and this run does not measure them.{remedy}"
+        )
+    if summary.recorded and summary.recorded.models and not summary.settings["price"]:
+        yield f"No price is known for {', '.join(summary.recorded.models)}: add it with --prices."
     if unsteady(summary):
         yield f"The machine was busy, so TTFT is unsure: one prompt's varied {summary.reference_spread:.1f}-fold."
-    for row in rows:
+    for row in summary.rows:
         if row.overflows:
             beside = summary.capped_buffer if row.name == "buffer" else None
             yield (
@@ -162,12 +191,6 @@ def _unit_notes(summary: Summary) -> Iterator[str]:
         yield "A request is a model call. The task and the newest step are always sent, outside the budget."
         if corpus.actions_in_text:
             yield "The agent acts in text: its commands and their outputs are read as tool calls and results."
-    elif corpus.misses_most_calls:
-        remedy = " Use --per call." if corpus.per == "turn" else ""
-        yield (
-            f"Warning: {corpus.loop_calls:,} of the {corpus.calls:,} model calls are made inside tool loops, "
-            f"and this run does not measure them.{remedy}"
-        )
 
 
 def _label_notes(summary: Summary) -> Iterator[str]:
@@ -190,7 +213,7 @@ def _label_notes(summary: Summary) -> Iterator[str]:
 
 
 def before_after_tables(summary: Summary) -> list[Table]:
-    return [_before_after(summary, comparison) for comparison in summary.comparisons]
+    return [_before_after(summary, comparison) for comparison in comparisons_of(summary)]
 
 
 def _before_after(summary: Summary, comparison: Comparison) -> Table:
@@ -203,12 +226,15 @@ def _before_after(summary: Summary, comparison: Comparison) -> Table:
         rows.append([label, *figures, claim, line.verdict or ""])
     paired = comparison.lines[0].probes
     columns, notes = ["", "Before", "After", "Change", "95% interval"], []
-    if _is_built_in(summary.corpus):
+    if _is_built_in(summary.corpus) and any(line.claim for line in comparison.lines):
         columns += ["Claim", "Verdict"]
-        notes.append(
-            "Claim: what write-ups report for layered memory. It is reproduced when the whole interval reaches it."
-        )
+        rule = "It is reproduced when the whole interval reaches it."
+        if any(line.figure == "evidence_recall" and (line.after or 0) < CLAIM_RECALL for line in comparison.lines):
+            rule = f"No line counts as reproduced, as recall does not reach {CLAIM_RECALL:.0%}."
+        notes.append(f"Claim: what write-ups report for layered memory. {rule}")
     else:
+        if comparison.lines[0].verdict == OVERFLOWS:
+            notes.append(f"TTFT is not compared, as a prompt {OVERFLOWS}.")
         rows = [row[: len(columns)] for row in rows if row[1:3] != [ABSENT, ABSENT]]
     if paired:
         notes.append(f"TTFT is compared on the {paired} probes that both completed.")

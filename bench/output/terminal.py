@@ -1,4 +1,4 @@
-"""Tables in a terminal. Cells are never read as markup or as control sequences."""
+"""Tables in a terminal. Cells are never read as markup or as control sequences, and keys are masked."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,15 +10,16 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from memtrial.schema.masking import masked
 from memtrial.schema.table import Table
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_WIDTH_IN_A_FILE = 140
+_WIDTH_IN_A_FILE = 100
 _NARROWEST_TEXT = 18
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text(_CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text.replace("\r\n", "\n")), style)
+    return Text(_CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", masked(text).replace("\r\n", "\n")), style)
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -36,13 +37,13 @@ def print_tables(tables: Iterable[Table]) -> None:
         for number, grid in enumerate(_grids(table, out.width) if table.rows else ()):
             out.print(Padding(grid, (min(number, 1), 0, 0, 0), expand=False))
         for note in table.notes:
-            out.print(plain(note, "dim"), soft_wrap=not out.is_terminal)
+            out.print(plain(note, "dim"))
 
 
 def _grids(table: Table, width: int) -> Iterator[RichTable]:
     """No figure is ever broken: columns that don't fit go on in another grid, beside the first column again."""
-    padding = int(width >= 110)
     least = [_least_width(table, index) for index in range(len(table.columns))]
+    padding = int(sum(least) + 3 * len(least) <= width)
     panels = [[0]]
     for index in range(1, len(least)):
         if len(panels[-1]) > 1 and sum(least[i] + 1 + 2 * padding for i in (*panels[-1], index)) > width:

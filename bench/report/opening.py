@@ -7,6 +7,7 @@ from memtrial.analysis.advice import Advice, period, period_dollars
 from memtrial.analysis.explain import Explanation, clipped
 from memtrial.analysis.money_parts import TOOL_RESULTS
 from memtrial.output.markdown import escape, markdown
+from memtrial.schema.masking import masked
 from memtrial.schema.table import Table, percent
 
 _EXAMPLES = 3
@@ -41,7 +42,7 @@ class Opening:
         if advice.certainty:
             yield from ("### How sure this is", escape(" ".join(advice.certainty)))
         if advice.paste:
-            yield from ("### The lines to paste", "\n".join(["```python", *advice.paste, "```"]))
+            yield from ("### The lines to paste", "\n".join(["```python", *map(masked, advice.paste), "```"]))
         if self.money:
             yield markdown(self.money, "##")
 

@@ -7,14 +7,21 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from memtrial.analysis.explain import Explanation
-from memtrial.folder.ownership import refuse_foreign, remove_report, report_files
+from memtrial.folder.ownership import refuse_foreign, report_files, write_files
 from memtrial.output.markdown import escape, markdown
 from memtrial.report.opening import Opening
 from memtrial.report.plots import Plot
 from memtrial.schema.manifest import Manifest
+from memtrial.schema.masking import masked
 from memtrial.schema.table import Table
 
-_TEMPLATES = Environment(loader=PackageLoader("memtrial.report", "."), autoescape=True, undefined=StrictUndefined)
+_TEMPLATES = Environment(
+    loader=PackageLoader("memtrial.report", "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+    # Markup is a plot or a macro's output, whose texts are masked already.
+    finalize=lambda value: masked(value) if type(value) is str else value,
+)
 _REQUESTS = {
     "call": "A model call. The task and the newest step are always sent, outside the budget.",
     "turn": "A user's turn. The calls of a tool loop after it are not measured.",
@@ -37,10 +44,7 @@ class Report:
         texts = {folder / "report.md": self._markdown(), folder / "report.html": page}
         texts |= {folder / "plots" / f"{name}.svg": plot.svg for name, plot in self.plots.items()}
         refuse_foreign(texts, report_files(folder).__contains__)
-        remove_report(folder)
-        (folder / "plots").mkdir(parents=True, exist_ok=True)
-        for path, text in texts.items():
-            path.write_text(text, encoding="utf-8")
+        write_files(folder, {path: text.encode() for path, text in texts.items()}, earlier=report_files(folder))
         return folder / "report.html"
 
     def _markdown(self) -> str:

@@ -14,9 +14,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from memtrial.analysis.breakdown import binned, grouped_means, pareto
-from memtrial.analysis.recommend import NOT_FOR_SHIPPING
 from memtrial.report.bill_plot import draw_bill
 from memtrial.report.style import Look, as_svg, plot_style
+from memtrial.schema.defaults import is_control
 
 _WIDTH = 9.0
 
@@ -58,7 +58,7 @@ def frontier(data: Data) -> Figure | None:
     if rows.empty:
         return None
     figure, (axes,) = _figure(data, 5)
-    best = pareto(rows[~rows["spec"].isin(NOT_FOR_SHIPPING)])
+    best = pareto(rows[~rows["spec"].map(is_control)])
     axes.step(best["total_tokens"], best["evidence_recall"], where="post", color="#d9d9d9", linewidth=5, zorder=1)
     points = rows.rename(
         columns={"evidence_recall": "value", "evidence_recall_low": "low", "evidence_recall_high": "high"}

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,10 +17,13 @@ from memtrial.output.bill_tables import bill_tables
 from memtrial.output.endpoint_tables import answer_tables, cost_tables, load_tables
 from memtrial.output.run_tables import before_after_tables, run_tables, strategies_table
 from memtrial.output.terminal import print_tables
+from memtrial.schema.dialogue import Dialogue
 from memtrial.schema.manifest import Arm
+from memtrial.schema.masking import Masker, masked
 from memtrial.schema.summary import Summary
 from memtrial.scoring.answer_actions import ScoredAction, scored_actions
 from memtrial.scoring.answer_figures import ScoredAnswer, scored_answers
+from memtrial.scoring.before_after import comparisons_of
 from memtrial.scoring.replayed import Replayed, all_replayed, all_timings, read_replayed
 from memtrial.strategies.core.errors import MemtrialError
 
@@ -29,6 +33,7 @@ if TYPE_CHECKING:
     from memtrial.report.plots import Data, Plot
 
 _MISSES_IN_A_REPORT = 5
+_QUOTING_COLUMNS = ("question", "answer", "gold", "reply", "recorded")
 
 
 class Run:
@@ -38,7 +43,9 @@ class Run:
         self.folder = Path(folder)
         self._manifest = read_manifest(self.folder)
         self._summary = read_summary(self.folder)
-        self._arms = {arm.name: arm for arm in self._manifest.arms if arm.error is None}
+        # A SPEC may hold a password. Rows go by their masked names, as in the frames.
+        arms = [replace(arm, name=masked(arm.name)) for arm in self._manifest.arms if arm.error is None]
+        self._arms = {arm.name: arm for arm in arms}
 
     def __repr__(self) -> str:
         return f"<Run of {len(self._manifest.arms)} strategies on {self._manifest.corpus.title}>"
@@ -63,14 +70,14 @@ class Run:
         """One row for each strategy, with `_low` and `_high` columns for the 95% intervals."""
         from memtrial.scoring.frames import summary_frame
 
-        return summary_frame(self._summary)
+        return self._masked(summary_frame(self._summary))
 
     @cached_property
     def probes(self) -> "DataFrame":
         """One row for each strategy and probe."""
         from memtrial.scoring.frames import probes_frame
 
-        return probes_frame(self._replayed())
+        return self._masked(probes_frame(self._replayed()))
 
     @cached_property
     def timings(self) -> "DataFrame":
@@ -78,7 +85,7 @@ class Run:
         from memtrial.scoring.frames import timings_frame
 
         with closing(Database(self.folder)) as database:
-            return timings_frame(all_timings(self._manifest, database))
+            return self._masked(timings_frame(all_timings(self._manifest, database)))
 
     @cached_property
     def answers(self) -> "DataFrame":
@@ -90,15 +97,17 @@ class Run:
 
         with closing(Database(self.folder)) as database:
             if self._summary.answers and self._summary.answers.actions:
-                return DataFrame(scored_actions(self._manifest, database), columns=ScoredAction._fields)
-            return DataFrame(scored_answers(self._manifest, database), columns=ScoredAnswer._fields)
+                frame = DataFrame(scored_actions(self._manifest, database), columns=ScoredAction._fields)
+            else:
+                frame = DataFrame(scored_answers(self._manifest, database), columns=ScoredAnswer._fields)
+        return self._masked(frame)
 
     def show(self) -> None:
-        """Print the table of all strategies, the before/after table and, for an agent's runs, the bill."""
+        """Print the strategies' main figures, the before/after table and, for an agent's runs, the bill."""
         print_tables(run_tables(self._summary))
 
     def recommend(self, **limits: float | str) -> Recommendation:
-        """The cheapest row within `min_recall` (0.95), `max_p95_ms`, `max_irrelevant` and `max_prompt_tokens`.
+        """The cheapest row within `min_recall` (0.98), `max_p95_ms`, `max_irrelevant` and `max_prompt_tokens`.
 
         It ranks by the bill with prompt caching, or with `by="tokens"` by tokens.
         """
@@ -132,7 +141,7 @@ class Run:
         folder, summary, arm = self._destination(out), self._summary, self._arm(None)
         advice = decide(summary, requests_per_month)
         misses = [self._explanation(arm, probe) for probe in self._worst_misses(arm, _MISSES_IN_A_REPORT)]
-        priced = [self._arms[row.name] for row in (advice.baseline, advice.row) if row] or [arm]
+        priced = [self._arm(row.name) for row in (advice.baseline, advice.row) if row] or [arm]
         with closing(Database(self.folder)) as database:
             parts = money_parts(self._manifest, database, priced)
         plots = {name: plot for name in PLOTS if (plot := draw(name, self._plot_data()))}
@@ -160,16 +169,30 @@ class Run:
         winner = decide(self._summary).row
         if winner and winner.strategy != "buffer":
             return winner.name
-        comparisons = self._summary.comparisons
-        return comparisons[0].after if comparisons else next(iter(self._arms))
+        afters = [comparison.after for comparison in comparisons_of(self._summary)]
+        return next(iter(afters or [name for name in self._arms if name != "buffer"]), "buffer")
 
     def _arm(self, name: str | None) -> Arm:
         if not self._arms:
             raise MemtrialError("every strategy of this run failed")
-        name = name or self._default_row()
+        name = masked(name or self._default_row())
         if name not in self._arms:
             raise MemtrialError(f"the run has no results for {name!r}: choose from {', '.join(self._arms)}")
         return self._arms[name]
+
+    @cached_property
+    def _mask(self) -> Masker:
+        """Knows every key that the run's dialogues hold."""
+        with closing(Database(self.folder)) as database:
+            dialogues = (case.dialogue for _, case in database.cases())
+            return Masker(text for dialogue in dialogues for text in _texts(dialogue))
+
+    def _masked(self, frame: "DataFrame") -> "DataFrame":
+        for column in frame.select_dtypes(exclude=["number", "bool"]):
+            if texts := [text for text in frame[column].unique() if isinstance(text, str)]:
+                mask = self._mask if column in _QUOTING_COLUMNS else masked
+                frame[column] = frame[column].map({text: mask(text) for text in texts})
+        return frame
 
     def _replayed(self) -> Iterator[Replayed]:
         with closing(Database(self.folder)) as database:
@@ -183,8 +206,8 @@ class Run:
     def _explanation(self, arm: Arm, probe: str) -> Explanation:
         with closing(Database(self.folder)) as database:
             for key, case in database.cases():
-                if probe in case.labels:
-                    return explain(read_replayed(self._manifest, database, arm, key, case), probe)
+                if found := next((own for own in case.labels if probe in (own, masked(own))), None):
+                    return explain(read_replayed(self._manifest, database, arm, key, case), found, self._mask)
         raise MemtrialError(f"the run has no probe {probe!r}; `memtrial export` lists them in probes.csv")
 
     def _plot_data(self) -> "Data":
@@ -193,8 +216,13 @@ class Run:
 
         budgets = (self._arm(None).budget, None)
         detailed = [arm.name for arm in self._arms.values() if arm.budget in budgets]
-        look = Look.of(self._manifest.arms)
-        return Data(self._manifest.corpus.title, look, self.summary, self.probes, self.timings, detailed)
+        look = Look.of([replace(arm, name=masked(arm.name), spec=masked(arm.spec)) for arm in self._manifest.arms])
+        return Data(masked(self._manifest.corpus.title), look, self.summary, self.probes, self.timings, detailed)
+
+
+def _texts(dialogue: Dialogue) -> set[str]:
+    turns = [*dialogue.turns, *(turn for probe in dialogue.probes for turn in probe.current)]
+    return {dialogue.system, dialogue.tools, *(turn.content for turn in turns)}
 
 
 def load(folder: str | Path) -> Run:

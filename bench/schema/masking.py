@@ -19,12 +19,14 @@ _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 _WORD = re.compile(rf"\S{{{_SHORTEST},}}")
 _ORDINARY_WORD = re.compile(r"[A-Z]?[a-z_-]+|[A-Z_-]+")
 _RANDOM = r"(?=[\w+/=-]{0,40}\d)(?=[\w+/=-]{0,40}[A-Z])(?=[\w+/=-]{0,40}[a-z])[\w+/=-]{20,}"
+_UNREADABLE = r"(?=[\w+=-]{0,40}\d)(?=[\w+=-]{0,40}?[A-Za-z0-9]{12})[\w+/=-]{16,}"
 # The detector wants a whole key of a kind that it knows. Logs also hold cut ones, and kinds that are newer than it.
 _ALSO = [
     re.compile(pattern, re.ASCII)
     for pattern in (
         rf"(?<![\w-])(?=sk-|gh[pousr]_|github_pat_|xox[a-z]-|AIza)({_RANDOM})",
-        r"_(?:KEY|TOKEN|SECRET|PASS|PWD)\\?[\"']? ?[=:] ?\\?[\"']?((?=[\w+=-]{0,40}\d)[A-Za-z0-9+][\w+/=-]{15,})",
+        rf"(?:_KEY|TOKEN|SECRET|[?&](?:key|token|sig))\\?[\"']? ?[=:] ?\\?[\"']?({_UNREADABLE})",
+        r"(?:PASSWORD|_PASS|_PWD)=([A-Za-z0-9][^\s\"'\\()\[\]]{3,})(?![^\s\"'\\])",
         rf"--(?:[a-z]+-){{0,3}}(?:key|token|secret|password)[ =]\\?[\"']?({_RANDOM})",
         r"PRIVATE KEY(?: BLOCK)?-----\s+((?:[A-Za-z0-9+/=]{16,}\s*)+)",
     )

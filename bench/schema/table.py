@@ -1,7 +1,7 @@
 """A table as plain text cells, and the spelling of figures. Each medium escapes the cells in its own way."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 ABSENT = "–"
 
@@ -14,6 +14,16 @@ class Table:
     notes: Sequence[str] = field(default=())
     text_columns: Sequence[int] = (0,)
     """Aligned left; the others hold figures."""
+
+    def without(self, *columns: str | int) -> "Table":
+        """The table less these columns, given by name or position."""
+        kept = [index for index, name in enumerate(self.columns) if {index, name}.isdisjoint(columns)]
+        return replace(
+            self,
+            columns=[self.columns[index] for index in kept],
+            rows=[[row[index] for index in kept] for row in self.rows],
+            text_columns=[kept.index(index) for index in self.text_columns if index in kept],
+        )
 
 
 def count(value: float | None) -> str:

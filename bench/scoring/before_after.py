@@ -1,13 +1,13 @@
-"""The before/after lines, each with the reference claim and a verdict."""
+"""The before/after lines, and for `buffer` against `fusion` a verdict on the reference claim."""
 
 from collections.abc import Sequence
 from statistics import median
 
 from msgspec.structs import replace
 
-from memtrial.schema import defaults
+from memtrial.schema.defaults import is_control
 from memtrial.schema.records import Timing
-from memtrial.schema.summary import Comparison, Line
+from memtrial.schema.summary import Comparison, Line, Summary
 from memtrial.scoring import statistics
 from memtrial.scoring.statistics import Estimate
 from memtrial.scoring.totals import Totals
@@ -15,30 +15,38 @@ from memtrial.strategies.core.errors import MemtrialError
 
 CLAIMS = {"ttft_p50_ms": -0.50, "irrelevant_ratio": -0.71, "total_tokens": -0.40}
 """The changes that write-ups claim for moving from a full buffer to layered memory."""
+CLAIM_RECALL = 0.95
+"""Sending nothing would meet every claim, so none is reproduced with less recall than this."""
+OVERFLOWS = "overflows the reader"
 
 _COST_PARTS = ("prompt_tokens", "llm_input_tokens", "llm_output_tokens", "embed_tokens")
 
 
 def choose_pair(names: Sequence[str], before: str | None, after: str | None) -> tuple[str, str] | None:
-    """`buffer` and `fusion` where the run has them, else its first strategy and its last that is no control."""
+    """`buffer`, or the first strategy, against `fusion`, `compact`, or the last that is no control."""
     for chosen in (before, after):
         if chosen is not None and chosen not in names:
             raise MemtrialError(f"cannot compare {chosen!r}: the run's strategies are {', '.join(names)}")
+    if after and is_control(_spec(after)):
+        raise MemtrialError(f'{after} is a control, so it cannot be "after": its row has its figures')
     before = before or ("buffer" if "buffer" in names else next((name for name in names if name != after), names[0]))
-    others = [name for name in names if name != before]
+    others = [name for name in names if name != before and not is_control(_spec(name))]
     if not others:
         return None
     return before, after or _middle_budget(max(reversed(others), key=_rank_as_after), others)
 
 
+def _spec(name: str) -> str:
+    return name.partition(" @")[0]
+
+
 def _middle_budget(name: str, names: Sequence[str]) -> str:
-    siblings = [other for other in names if other.partition(" @")[0] == name.partition(" @")[0]]
+    siblings = [other for other in names if _spec(other) == _spec(name)]
     return siblings[len(siblings) // 2]
 
 
 def _rank_as_after(name: str) -> tuple[bool, bool, bool]:
-    spec = name.partition(" @")[0]
-    return spec == "fusion", spec.startswith("fusion"), spec not in defaults.CONTROLS
+    return _spec(name) == "fusion", name.startswith("fusion:"), _spec(name) == "compact"
 
 
 def compare(before: str, after: str, totals: dict[str, Totals], timings: Sequence[Timing]) -> Comparison:
@@ -52,7 +60,30 @@ def compare(before: str, after: str, totals: dict[str, Totals], timings: Sequenc
     relevance = "irrelevant_ratio" if old["irrelevant_ratio"] or new["irrelevant_ratio"] else "evidence_precision"
     parts = [part for part in _COST_PARTS if old[part].mean or new[part].mean]
     figures = [relevance, "total_tokens", *(parts if len(parts) > 1 else ()), "evidence_recall"]
-    return Comparison(before, after, [_ttft_line(before, after, timings), *map(line, figures)])
+    return _judged(Comparison(before, after, [_ttft_line(before, after, timings), *map(line, figures)]))
+
+
+def comparisons_of(summary: Summary) -> list[Comparison]:
+    """A stored summary's comparisons, by today's rules."""
+    return [_judged(comparison) for comparison in summary.comparisons if not is_control(_spec(comparison.after))]
+
+
+def _judged(comparison: Comparison) -> Comparison:
+    is_claimed = (_spec(comparison.before), _spec(comparison.after)) == ("buffer", "fusion")
+    recall = next((line.after for line in comparison.lines if line.figure == "evidence_recall"), None)
+
+    def judged(line: Line) -> Line:
+        if line.claim is None:
+            return line
+        if not is_claimed:
+            return replace(line, claim=None, verdict=line.verdict if line.verdict == OVERFLOWS else None)
+        if line.verdict not in ("reproduced", "inconclusive"):
+            return line
+        if recall is None:
+            return replace(line, verdict="inconclusive")
+        return line if recall >= CLAIM_RECALL else replace(line, verdict="not reproduced")
+
+    return replace(comparison, lines=[judged(line) for line in comparison.lines])
 
 
 def _ttft_line(before: str, after: str, timings: Sequence[Timing]) -> Line:
@@ -63,7 +94,7 @@ def _ttft_line(before: str, after: str, timings: Sequence[Timing]) -> Line:
     if not (shared := [probe for probe in old if probe in new]):
         line = _line("ttft_p50_ms", None, None, change=None)
         overflowed = any(t.status == "overflow" and t.strategy in (before, after) for t in timings)
-        return replace(line, verdict="overflows the reader") if overflowed else line
+        return replace(line, verdict=OVERFLOWS) if overflowed else line
     old_times, new_times = [old[probe] for probe in shared], [new[probe] for probe in shared]
     change = statistics.median_change(old_times, new_times, [dialogue for dialogue, _ in shared])
     return replace(_line("ttft_p50_ms", median(old_times), median(new_times), change=change), probes=len(shared))

@@ -23,7 +23,7 @@ def shown(run, capsys):
 
 @pytest.fixture(scope="module")
 def coding(tmp_path_factory):
-    return measure("coding", tmp_path_factory.mktemp("coding"), limit=3, budget=2000)
+    return measure("coding", tmp_path_factory.mktemp("coding"), limit=5, budget=2000)
 
 
 def test_the_bill_is_the_headline(coding, capsys):
@@ -47,8 +47,8 @@ def test_explain_shows_the_task_and_the_newest_step(coding, capsys):
 
 def test_the_lines_to_paste_have_the_runs_unit(coding, tmp_path, capsys):
     assert 'per="call")' in coding.recommend(min_recall=0, by="tokens").text
-    by_turn = measure("coding", tmp_path, limit=3, per="turn")
-    assert "per=" not in by_turn.recommend(min_recall=0, by="tokens").text
+    by_turn = measure("coding", tmp_path, limit=5, per="turn")
+    assert 'per="turn")' in by_turn.recommend(min_recall=0, by="tokens").text
     text = shown(by_turn, capsys)
     assert "user turns" in text and "this run does not measure them. Use --per call." in text
 
@@ -86,5 +86,6 @@ def test_the_typed_summary_can_be_indexed_like_its_file(coding):
 
 
 def test_every_setting_is_a_typed_option():
-    settings = set(Settings.model_fields) - {"corpus", "strategies", "budgets"}
+    settings = {name for name, field in Settings.model_fields.items() if not field.exclude}
+    settings -= {"corpus", "strategies", "budgets"}
     assert set(Options.__annotations__) == settings | {"out", "fresh", "progress"}

@@ -8,12 +8,14 @@ import sys
 
 import pytest
 from helpers import need
+from msgspec.structs import replace
 
 import memtrial
 from memtrial.analysis.money_parts import money_parts
 from memtrial.folder.database import Database
-from memtrial.folder.summary_file import read_manifest
+from memtrial.folder.summary_file import read_manifest, write_summary
 from memtrial.output.markdown import escape
+from memtrial.schema.summary import Decision
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +25,10 @@ QUICK = {"reader": "none", "timed": 0}
 @pytest.fixture(scope="module")
 def coding(tmp_path_factory):
     out = tmp_path_factory.mktemp("coding")
-    return memtrial.run("coding", ["buffer", "compact", "window"], price="gpt-4.1-mini", out=out, **QUICK)
+    run = memtrial.run("coding", ["buffer", "compact", "window"], price="gpt-4.1-mini", out=out, **QUICK)
+    # As after `tune --min-recall 95%`: on this corpus, compact is under the default.
+    write_summary(out, replace(run.figures, decision=Decision("compact", "It is the cheapest.", 0.95, 6, 2)))
+    return memtrial.load(out)
 
 
 def test_the_report_leads_with_the_winner(coding):
@@ -32,7 +37,7 @@ def test_the_report_leads_with_the_winner(coding):
     order += ["Where the money goes", "Results of read_file", "The bill against recall", "worst misses of compact"]
     places = [text.index(part) for part in order]
     assert places == sorted(places) and text.count("> Stated as:") == 3
-    assert "Money per 1,000" not in text and "Claim" in text
+    assert "Money per 1,000" not in text and "Claim" not in text
 
 
 def test_the_parts_add_up_to_the_bill(coding):
