@@ -62,7 +62,9 @@ def _main_figures(summary: Summary) -> Table:
     faults = {"Empty": "empty_contexts", "Invalid": "malformed", "Refused": "provider_rules"}
     unseen = [column for column, figure in faults.items() if not any(getattr(row, figure) for row in summary.rows)]
     minor = ["All\nfacts", "Memory\np50 ms"]
-    if summary.corpus.is_agent_run or "TTFT\np50 ms" in table.columns:
+    if summary.corpus.is_agent_run:
+        minor += ["Prompt\ntokens", "Evidence\nprecision"]
+    elif "TTFT\np50 ms" in table.columns:
         minor.append("Prompt\ntokens")
     brief = table.without(*unseen, *minor)
     return Table(brief.title, brief.columns, brief.rows, [" ".join(_notes(summary)), *_warnings(summary)])

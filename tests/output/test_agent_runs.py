@@ -18,7 +18,7 @@ def measure(corpus, out, **options):
 
 def shown(run, capsys):
     run.show()
-    return capsys.readouterr().out
+    return " ".join(capsys.readouterr().out.split())
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +86,5 @@ def test_the_typed_summary_can_be_indexed_like_its_file(coding):
 
 
 def test_every_setting_is_a_typed_option():
-    settings = {name for name, field in Settings.model_fields.items() if not field.exclude}
-    settings -= {"corpus", "strategies", "budgets"}
+    settings = set(Settings.model_fields) - {"corpus", "strategies", "budgets", "priced_by_log"}
     assert set(Options.__annotations__) == settings | {"out", "fresh", "progress"}
