@@ -30,7 +30,7 @@ class Arms:
     def add(self, spec: str, budgets: Sequence[int | None]) -> list[Arm]:
         blueprint = self._blueprints[spec] = blueprint_of(spec)
         self._code[spec] = code_of(blueprint)
-        added = []
+        added: list[Arm] = []
         for budget in dict.fromkeys(map(blueprint.budget_under, budgets)):
             made = self._try_building(spec, blueprint, budget)
             if setup_of(made) and not blueprint.takes_services:

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -157,7 +158,7 @@ def test_the_verdict_destroys_no_other_file(judge, tmp_path):
         return cli("gate", "run", "--baseline", "baseline.json", option, name, env=env).returncode
 
     assert status("--markdown", "notes.md") == 0
-    with open("notes.md", "a") as notes:
+    with Path("notes.md").open("a") as notes:
         notes.write("My own notes.\n")
     for option, name in (("--markdown", "notes.md"), ("--junit", "baseline.json")):
         before = (tmp_path / name).read_bytes()

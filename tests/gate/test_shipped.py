@@ -15,7 +15,7 @@ SPEC = "compact:steps=1,working=0"
 @pytest.fixture(autouse=True)
 def log(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with open("shop.jsonl", "w") as file:
+    with Path("shop.jsonl").open("w") as file:
         for dialogue in range(12):
             messages = [{"role": "user", "content": "Follow the orders."}]
             for n in range(24):

@@ -116,7 +116,7 @@ def test_an_edited_report_or_export_is_kept(write, name):
     again = getattr(run(), write)
     again(), again()
     assert not Path("run/earlier").exists()
-    with open(f"run/{name}", "a") as file:
+    with Path(f"run/{name}").open("a") as file:
         file.write("My own notes.")
     again()
     assert Path("run/earlier/1", name).read_bytes() == Path("run", name).read_bytes() + b"My own notes."
