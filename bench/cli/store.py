@@ -49,6 +49,7 @@ def usage(
     name: Name = "memtrial",
 ) -> None:
     """Print and plot items and bytes by namespace."""
+    from memtrial.folder.ownership import set_aside
     from memtrial.output.terminal import print_tables
     from memtrial.store_tools import views
 
@@ -57,6 +58,7 @@ def usage(
         rows = views.usage(store.health(), depth)
     print_tables([views.usage_table(place, rows)])
     if rows:
+        set_aside(plot.parent, [plot])
         views.write_usage_plot(rows, plot)
         typer.echo(f"Wrote {plot}")
 
