@@ -5,18 +5,18 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from memtrial.gate.api import assert_no_regression
-    from memtrial.running.api import run, sweep
-    from memtrial.running.results import Run, load
+    from memtrial.api.gate import assert_no_regression
+    from memtrial.api.results import Run, load
+    from memtrial.api.runs import run, sweep
+    from memtrial.decide.tune import tune
     from memtrial.strategies.adapters.classic import ChainMemory as ChainMemory
     from memtrial.strategies.adapters.middleware import MemoryMiddleware
     from memtrial.strategies.adapters.openai_agents import OpenAIAgentsFilter
     from memtrial.strategies.adapters.pydantic_ai import PydanticAIMemory as PydanticAIMemory
-    from memtrial.strategies.conversation.conversation import Conversation
-    from memtrial.strategies.conversation.reporting import CallReport
-    from memtrial.strategies.core.errors import MemtrialError
+    from memtrial.strategies.engine.conversation import Conversation
+    from memtrial.strategies.engine.reporting import CallReport
+    from memtrial.strategies.errors import MemtrialError
     from memtrial.strategies.stores.opening import open_store
-    from memtrial.tuning.api import tune
 
 # ChainMemory and PydanticAIMemory are public too, but need their frameworks, which `import *` must not.
 __all__ = [
@@ -36,20 +36,20 @@ __all__ = [
 
 # Loaded on first use, so that importing a strategy doesn't import the harness.
 _HOMES = {
-    "CallReport": "memtrial.strategies.conversation.reporting",
+    "CallReport": "memtrial.strategies.engine.reporting",
     "ChainMemory": "memtrial.strategies.adapters.classic",
-    "Conversation": "memtrial.strategies.conversation.conversation",
+    "Conversation": "memtrial.strategies.engine.conversation",
     "MemoryMiddleware": "memtrial.strategies.adapters.middleware",
-    "MemtrialError": "memtrial.strategies.core.errors",
+    "MemtrialError": "memtrial.strategies.errors",
     "OpenAIAgentsFilter": "memtrial.strategies.adapters.openai_agents",
     "PydanticAIMemory": "memtrial.strategies.adapters.pydantic_ai",
-    "Run": "memtrial.running.results",
-    "load": "memtrial.running.results",
+    "Run": "memtrial.api.results",
+    "load": "memtrial.api.results",
     "open_store": "memtrial.strategies.stores.opening",
-    "run": "memtrial.running.api",
-    "sweep": "memtrial.running.api",
-    "tune": "memtrial.tuning.api",
-    "assert_no_regression": "memtrial.gate.api",
+    "run": "memtrial.api.runs",
+    "sweep": "memtrial.api.runs",
+    "tune": "memtrial.decide.tune",
+    "assert_no_regression": "memtrial.api.gate",
 }
 
 

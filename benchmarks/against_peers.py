@@ -16,16 +16,15 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.messages import convert_to_messages, trim_messages
 
 from memtrial.corpora.corpus import open_corpus
-from memtrial.models.embedding_cache import CachedEmbedder
-from memtrial.paths import cache_folder
+from memtrial.replay.models.embedding_cache import CachedEmbedder
 from memtrial.schema.dialogue import Case
-from memtrial.schema.settings import Settings
+from memtrial.schema.settings import Settings, cache_folder
 from memtrial.strategies import Query, Services, Turn
-from memtrial.strategies.core.history import History
-from memtrial.strategies.core.packing import pack
-from memtrial.strategies.core.registry import resolve
-from memtrial.strategies.models.embedders import MINILM_INT8, load_embedder
-from memtrial.strategies.models.tokenizers import load_tokenizer
+from memtrial.strategies.engine.history import History
+from memtrial.strategies.engine.packing import pack
+from memtrial.strategies.engine.registry import resolve
+from memtrial.strategies.text.embedders import MINILM_INT8, load_embedder
+from memtrial.strategies.text.tokenizers import load_tokenizer
 
 ENCODING = "o200k_base"
 BUDGET = 1000

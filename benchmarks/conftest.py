@@ -5,12 +5,12 @@ from itertools import cycle, islice
 import pytest
 
 from memtrial.corpora.support import generate_support
-from memtrial.models.embedding_cache import CachedEmbedder
-from memtrial.paths import cache_folder
+from memtrial.replay.models.embedding_cache import CachedEmbedder
 from memtrial.schema import defaults
+from memtrial.schema.settings import cache_folder
 from memtrial.strategies import Services
-from memtrial.strategies.models.embedders import MINILM_INT8, load_embedder
-from memtrial.strategies.models.tokenizers import load_tokenizer
+from memtrial.strategies.text.embedders import MINILM_INT8, load_embedder
+from memtrial.strategies.text.tokenizers import load_tokenizer
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from memtrial.output.markdown import grid
+from memtrial.report.render import grid
 from memtrial.schema.table import Table
 
 HARNESS_ROUNDS = 3

@@ -5,9 +5,9 @@ from itertools import count
 import pytest
 
 from memtrial.strategies import Query
-from memtrial.strategies.core.history import History
-from memtrial.strategies.core.packing import pack
-from memtrial.strategies.core.registry import registered, resolve
+from memtrial.strategies.engine.history import History
+from memtrial.strategies.engine.packing import pack
+from memtrial.strategies.engine.registry import registered, resolve
 
 TURNS = 1000
 every_strategy = pytest.mark.parametrize("name", sorted(registered()))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import memtrial
 from memtrial.scoring import statistics
-from memtrial.strategies import focus, hybrid
+from memtrial.strategies.builtin.fusion import focus, hybrid
 
 WITHOUT = {f"fusion:short=(focus:without={part})": f"focus: {part}" for part in focus.PARTS} | {
     f"fusion:long=(hybrid:without={part})": f"hybrid: {part}" for part in hybrid.PARTS

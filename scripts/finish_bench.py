@@ -6,8 +6,8 @@ Prints the agent's bill, and writes each run's report.
 import sys
 
 import memtrial
-from memtrial.output.bill_tables import bill_tables
-from memtrial.output.terminal import print_tables
+from memtrial.report.bill_tables import bill_tables
+from memtrial.report.render import print_tables
 
 
 def main(*folders: str) -> None:

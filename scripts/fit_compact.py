@@ -12,8 +12,7 @@ from scipy.special import expit
 from memtrial.corpora.corpus import open_corpus
 from memtrial.schema.dialogue import Case
 from memtrial.schema.settings import Settings
-from memtrial.strategies.compaction.naming import NameOdds
-from memtrial.strategies.compaction.steps import Part, Step
+from memtrial.strategies.builtin.compact.steps import NameOdds, Part, Step
 
 STEPS_OLD = 3
 

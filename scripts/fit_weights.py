@@ -16,21 +16,19 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
 from memtrial.corpora.corpus import open_corpus
-from memtrial.models.embedding_cache import CachedEmbedder
-from memtrial.paths import cache_folder
+from memtrial.replay.models.embedding_cache import CachedEmbedder
 from memtrial.schema.dialogue import Case
-from memtrial.schema.settings import Settings
+from memtrial.schema.settings import Settings, cache_folder
 from memtrial.strategies import Services
-from memtrial.strategies.conversation.core import ConversationCore
-from memtrial.strategies.focus import Focus
-from memtrial.strategies.hybrid import WEIGHTS, Hybrid
-from memtrial.strategies.models.embedders import default_embedder, load_embedder
-from memtrial.strategies.models.tokenizers import load_tokenizer
-from memtrial.strategies.search.signals import TRAITS
+from memtrial.strategies.builtin.fusion import topics as shifts
+from memtrial.strategies.builtin.fusion.focus import Focus
+from memtrial.strategies.builtin.fusion.hybrid import WEIGHTS, Hybrid
+from memtrial.strategies.builtin.fusion.signals import TRAITS
+from memtrial.strategies.builtin.fusion.topics import TopicTracker, signs_in_hindsight, signs_on_arrival
+from memtrial.strategies.engine.core import ConversationCore
+from memtrial.strategies.text.embedders import default_embedder, load_embedder
 from memtrial.strategies.text.language import language_of
-from memtrial.strategies.topics import shifts
-from memtrial.strategies.topics.shifts import signs_in_hindsight, signs_on_arrival
-from memtrial.strategies.topics.tracker import TopicTracker
+from memtrial.strategies.text.tokenizers import load_tokenizer
 
 RIDGE = 1.0
 SYNTHETIC_WEIGHT = 0.3
@@ -185,10 +183,10 @@ def main(logs: list[str]) -> None:
     # The needs are fitted on the chances that the new topic model gives.
     shifts.ON_ARRIVAL = shifts.IN_HINDSIGHT = {}
     shifts.ON_ARRIVAL, shifts.IN_HINDSIGHT = shift_weights(logs)
-    write("topics/shifts.py", "ON_ARRIVAL", shifts.ON_ARRIVAL)
-    write("topics/shifts.py", "IN_HINDSIGHT", shifts.IN_HINDSIGHT)
-    write("topics/need_weights.py", "WEIGHTS", need_weights(logs))
-    write("hybrid.py", "WEIGHTS", search_weights())
+    write("builtin/fusion/topics.py", "ON_ARRIVAL", shifts.ON_ARRIVAL)
+    write("builtin/fusion/topics.py", "IN_HINDSIGHT", shifts.IN_HINDSIGHT)
+    write("builtin/fusion/need_weights.py", "WEIGHTS", need_weights(logs))
+    write("builtin/fusion/hybrid.py", "WEIGHTS", search_weights())
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from memtrial.output.markdown import grid
+from memtrial.report.render import grid
 from memtrial.schema.table import Table, percent, signed, span
 
 Results = Callable[[str], dict]

@@ -15,11 +15,11 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import memtrial
-from memtrial.gate.api import gate
+from memtrial.api.gate import gate
 from memtrial.strategies import Note
-from memtrial.strategies.core.history import History
-from memtrial.strategies.core.packing import pack
-from memtrial.strategies.core.registry import resolve
+from memtrial.strategies.engine.history import History
+from memtrial.strategies.engine.packing import pack
+from memtrial.strategies.engine.registry import resolve
 
 RUNS = 10
 planted = {}

@@ -1,6 +1,6 @@
 """The leaderboard's block in docs/outside.md, from results/leaderboard.json."""
 
-from memtrial.output.markdown import grid
+from memtrial.report.render import grid
 from memtrial.schema.table import Table, count, percent
 
 COLUMNS = [

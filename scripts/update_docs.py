@@ -16,17 +16,17 @@ import leaderboard_tables
 import msgspec
 from publish import RUNS
 
-from memtrial.folder.summary_file import read_summary
-from memtrial.output.bill_tables import bill_tables
-from memtrial.output.endpoint_tables import answer_tables, cost_tables, load_tables
-from memtrial.output.markdown import escape, grid, markdown
-from memtrial.output.run_tables import before_after_tables, strategies_table
-from memtrial.output.strategy_tables import tables_of
-from memtrial.peers import OUTSIDE_PEERS, PEERS
+from memtrial.replay import store_benchmark as benchmark
+from memtrial.replay.folder.files import read_summary
+from memtrial.replay.peers import OUTSIDE_PEERS, PEERS
+from memtrial.report.bill_tables import bill_tables
+from memtrial.report.endpoint_tables import answer_tables, cost_tables, load_tables
+from memtrial.report.listings import tables_of
+from memtrial.report.render import escape, grid, markdown
+from memtrial.report.run_tables import before_after_tables, strategies_table
 from memtrial.schema.summary import Row, Summary
 from memtrial.schema.table import Table, count, percent, signed, span
-from memtrial.store_tools import benchmark
-from memtrial.strategies.core.registry import registered
+from memtrial.strategies.engine.registry import registered
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(<!-- (?!end)([a-z-]+) ?([^\n]*?) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -16,12 +16,11 @@ import numpy as np
 from llama import llama_server
 
 from memtrial.corpora.corpus import open_corpus
-from memtrial.folder import provenance
-from memtrial.folder.database import REPLIES, Database
-from memtrial.models.chat import Models
-from memtrial.models.run_services import RunServices
-from memtrial.passes.timing import time_request, timed_request, warm_up
 from memtrial.replay.arms import Arms
+from memtrial.replay.folder import provenance
+from memtrial.replay.folder.database import REPLIES, Database
+from memtrial.replay.models.services import Models, RunServices
+from memtrial.replay.timing import time_request, timed_request, warm_up
 from memtrial.schema.settings import Settings
 
 SPECS = ("buffer", "compact", "mask:keep=3")

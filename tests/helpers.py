@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from memtrial.strategies import Query, Services, ToolCall, Turn
-from memtrial.strategies.core.history import History
-from memtrial.strategies.core.packing import pack
-from memtrial.strategies.core.registry import resolve
-from memtrial.strategies.core.services import Completion
-from memtrial.strategies.models.embedders import unit_length
+from memtrial.strategies.engine.history import History
+from memtrial.strategies.engine.packing import pack
+from memtrial.strategies.engine.registry import resolve
+from memtrial.strategies.engine.services import Completion
+from memtrial.strategies.text.embedders import unit_length
 
 START = datetime(2020, 1, 1, tzinfo=UTC)
 

@@ -5,7 +5,8 @@ import random
 from itertools import groupby
 
 from memtrial.strategies import ToolCall, Turn
-from memtrial.strategies.conversation.turns import to_message, turns_of
+from memtrial.strategies.messages.codecs import turns_of
+from memtrial.strategies.messages.langchain import to_message
 
 WORDS = ["order", "A-17", "Paris", "remember", "error", "refund.", "the", "src/app.py", "订单", "地址。", "what?"]
 RECORDS = '[{"id": "A-17", "city": "Paris"}, {"id": "B-2", "city": "Rome"}]'
@@ -83,5 +84,5 @@ FORMATS = {"langchain": langchain, "openai": openai, "anthropic": anthropic}
 
 def said(messages):
     """What a model reads of messages in any format, or of turns."""
-    turns = [t for message in messages for t in ([message] if isinstance(message, Turn) else turns_of(message, 0))]
+    turns = [t for message in messages for t in ([message] if isinstance(message, Turn) else turns_of(message))]
     return [(turn.role, turn.text, turn.tool_calls, turn.tool_call_id) for turn in turns]

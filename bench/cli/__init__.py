@@ -42,7 +42,7 @@ def _announce_a_run(words: list[str]) -> None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--out", nargs="?")
     if out := parser.parse_known_args(words)[0].out:
-        from memtrial.folder.attempt import announce_run
+        from memtrial.replay.folder.attempt import announce_run
 
         announce_run(Path(out))
 
@@ -58,11 +58,11 @@ def main() -> None:
         _announce_a_run(sys.argv[1:])
         app(prog_name="memtrial")
     except Exception as error:
-        from memtrial.output.terminal import console, plain
-        from memtrial.strategies.core.errors import MemtrialError
+        from memtrial.report.render import console, safe_text
+        from memtrial.strategies.errors import MemtrialError
 
         if isinstance(error, MemtrialError | OSError | sqlite3.OperationalError):
-            console(stderr=True).print(plain(f"error: {error}"), soft_wrap=True)
+            console(stderr=True).print(safe_text(f"error: {error}"), soft_wrap=True)
         else:
             sys.excepthook(*sys.exc_info())
         # Never 1, which tells CI that there was a regression.

@@ -16,8 +16,8 @@ Corpus = Annotated[str, Argument(help="A corpus's name, a file or folder of logs
 @app.command("list")
 def list_corpora() -> None:
     """List the built-in corpora."""
-    from memtrial.output.corpus_tables import corpora_table
-    from memtrial.output.terminal import print_tables
+    from memtrial.report.listings import corpora_table
+    from memtrial.report.render import print_tables
 
     print_tables([corpora_table()])
 
@@ -26,8 +26,8 @@ def list_corpora() -> None:
 @with_options(CORPUS_OPTIONS)
 def show(corpus: Corpus, **options: Any) -> None:
     """Show counts, lengths, languages, label coverage, and what was repaired or left out."""
-    from memtrial.output.corpus_tables import describe
-    from memtrial.output.terminal import print_tables
+    from memtrial.report.listings import describe
+    from memtrial.report.render import print_tables
     from memtrial.schema.settings import Settings
 
     print_tables([describe(Settings.checked({"corpus": corpus, **options}))])
@@ -38,7 +38,7 @@ def show(corpus: Corpus, **options: Any) -> None:
 def convert(corpus: Corpus, target: Annotated[Path, Argument(help="The JSONL file to write.")], **options: Any) -> None:
     """Write a corpus in the native format, with its facts and topics."""
     from memtrial.corpora.convert import convert as convert_corpus
-    from memtrial.output.terminal import console, plain
+    from memtrial.report.render import console, safe_text
     from memtrial.schema.settings import Settings
 
-    console().print(plain(convert_corpus(Settings.checked({"corpus": corpus, **options}), target)), soft_wrap=True)
+    console().print(safe_text(convert_corpus(Settings.checked({"corpus": corpus, **options}), target)), soft_wrap=True)

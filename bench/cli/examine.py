@@ -24,8 +24,9 @@ def gate(
     junit: Annotated[Path | None, Option(help="Also write JUnit XML here.")] = None,
 ) -> None:
     """Compare a run with a baseline. Exit with 1 on a regression."""
-    from memtrial.gate import api, formats
-    from memtrial.output.terminal import print_tables
+    from memtrial.api import gate as api
+    from memtrial.report import gate as formats
+    from memtrial.report.render import print_tables
 
     for path in filter(None, (markdown, junit)):
         held = path.read_text(encoding="utf-8", errors="replace") if path.is_file() and not _is_shared(path) else ""
@@ -78,12 +79,12 @@ def report(
 )
 def recommend(run: FolderOrSummary, **limits: Any) -> None:
     """Name the cheapest configuration that meets your limits. Exit with 1 if none can be named."""
-    from memtrial.analysis import recommend as analysis
-    from memtrial.folder.summary_file import read_summary
-    from memtrial.output.terminal import console, plain
+    from memtrial.decide import recommend as analysis
+    from memtrial.replay.folder.files import read_summary
+    from memtrial.report.render import console, safe_text
 
     chosen = analysis.recommend(read_summary(run), analysis.Needs.checked(limits))
-    console().print(plain(chosen.text), soft_wrap=True)
+    console().print(safe_text(chosen.text), soft_wrap=True)
     raise typer.Exit(0 if chosen.strategy else 1)
 
 
@@ -99,9 +100,9 @@ def explain(
 
 def compare(a: FolderOrSummary, b: FolderOrSummary) -> None:
     """Set two runs side by side."""
-    from memtrial.analysis.compare import compare_runs
-    from memtrial.folder.summary_file import read_summary
-    from memtrial.output.terminal import print_tables
+    from memtrial.replay.folder.files import read_summary
+    from memtrial.report.compare import compare_runs
+    from memtrial.report.render import print_tables
 
     print_tables([compare_runs(read_summary(a), read_summary(b))])
 

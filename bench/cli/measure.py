@@ -9,7 +9,7 @@ from typer import Argument, Option
 from memtrial.cli.options import RUN_OPTIONS, comma_separated, with_options
 
 if TYPE_CHECKING:
-    from memtrial.running.results import Run
+    from memtrial.api.results import Run
 
 
 @with_options(RUN_OPTIONS)
@@ -17,7 +17,7 @@ def run(
     budget: Annotated[int | None, Option(help="Memory tokens for each strategy, buffer aside.")] = None, **options: Any
 ) -> None:
     """Measure strategies on a corpus and print the before/after table."""
-    from memtrial.running import api
+    from memtrial.api import runs as api
 
     _start(api.run_options(strategies=options.pop("strategy", None), budget=budget, **options))
 
@@ -29,7 +29,7 @@ def sweep(
     **options: Any,
 ) -> None:
     """Measure budgets and parameter grids, such as 'window:messages=4|8', in one run."""
-    from memtrial.running import api
+    from memtrial.api import runs as api
 
     budgets: Any = budget and comma_separated(budget)
     specs = options.pop("strategy", None)
@@ -37,13 +37,13 @@ def sweep(
 
 
 def _start(options: dict[str, Any], suffix: str = "") -> None:
-    from memtrial.folder.attempt import ATTEMPT
-    from memtrial.folder.ownership import EARLIER
-    from memtrial.output.terminal import print_tables
-    from memtrial.running import api
+    from memtrial.api import runs as api
+    from memtrial.replay.folder.attempt import ATTEMPT
+    from memtrial.replay.folder.ownership import EARLIER
+    from memtrial.report.render import print_tables
     from memtrial.running.dry_run import estimate
     from memtrial.schema.settings import Settings
-    from memtrial.strategies.core.errors import MemtrialError
+    from memtrial.strategies.errors import MemtrialError
 
     if options.pop("dry_run", False):
         settings = Settings.checked({name: value for name, value in options.items() if name not in ("out", "fresh")})
@@ -74,7 +74,7 @@ def _every_request_failed(finished: "Run") -> bool:
 
 def strategies() -> None:
     """List the registered strategies and their parameters."""
-    from memtrial.output.strategy_tables import strategy_tables
-    from memtrial.output.terminal import print_tables
+    from memtrial.report.listings import strategy_tables
+    from memtrial.report.render import print_tables
 
     print_tables(strategy_tables())

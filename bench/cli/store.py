@@ -31,8 +31,8 @@ def doctor(
     name: Name = "memtrial",
 ) -> None:
     """Check the connection, latency, counts and checksums. Exit with 1 if a record is damaged."""
-    from memtrial.output.terminal import print_tables
-    from memtrial.store_tools.views import doctor_table
+    from memtrial.report.render import print_tables
+    from memtrial.report.stores import doctor_table
 
     place, opening = _opened(urls, name)
     with opening as store:
@@ -49,9 +49,9 @@ def usage(
     name: Name = "memtrial",
 ) -> None:
     """Print and plot items and bytes by namespace."""
-    from memtrial.folder.ownership import set_aside
-    from memtrial.output.terminal import print_tables
-    from memtrial.store_tools import views
+    from memtrial.replay.folder.ownership import set_aside
+    from memtrial.report import stores as views
+    from memtrial.report.render import print_tables
 
     place, opening = _opened(urls, name)
     with opening as store:
@@ -77,11 +77,11 @@ def cleanup(
     """Delete expired items, and memories that are idle, surplus or worthless."""
     from tempfile import TemporaryDirectory
 
-    from memtrial.folder.database import REPLIES, Database
-    from memtrial.models.chat import Models
-    from memtrial.output.terminal import print_tables
+    from memtrial.replay.folder.database import REPLIES, Database
+    from memtrial.replay.models.services import Models
+    from memtrial.report.render import print_tables
+    from memtrial.report.stores import cleanup_table
     from memtrial.schema.settings import Settings
-    from memtrial.store_tools.views import cleanup_table
 
     with (
         _opened(urls, name)[1] as store,
@@ -108,12 +108,12 @@ def bench(
     out: Annotated[Path | None, Option(help="Also write the figures here, as JSON.")] = None,
 ) -> None:
     """Measure latency, each feature's effect and growth, in scratch tables."""
-    from memtrial.folder.files import SCHEMA, write_json
-    from memtrial.folder.ownership import json_with, refuse_foreign
-    from memtrial.folder.provenance import machine
-    from memtrial.output.progress import Bars
-    from memtrial.output.terminal import print_tables
-    from memtrial.store_tools.benchmark import measure, table
+    from memtrial.replay.folder.files import SCHEMA, write_json
+    from memtrial.replay.folder.ownership import json_with, refuse_foreign
+    from memtrial.replay.folder.provenance import machine
+    from memtrial.replay.progress import Bars
+    from memtrial.replay.store_benchmark import measure, table
+    from memtrial.report.render import print_tables
 
     refuse_foreign([out] if out else [], json_with("machine", "backends"))
     schemes, figures = [url.partition("://")[0] for url in urls], {}

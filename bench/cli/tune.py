@@ -30,14 +30,15 @@ def tune(
     **options: Any,
 ) -> None:
     """Find what to ship: the lowest bill within the limits, checked on dialogues that the search never saw."""
-    from memtrial.analysis.decision import decision_text
-    from memtrial.output.terminal import console, plain
-    from memtrial.tuning import api, gate_files
+    from memtrial.decide import gate_files
+    from memtrial.decide import tune as api
+    from memtrial.decide.recommend import decision_text
+    from memtrial.report.render import console, safe_text
 
     goal: dict[str, Any] = {"min_recall": min_recall, "max_p95_ms": max_p95_ms, "minutes": minutes}
     specs = options.pop("strategy", None)
     run = api.tune(corpus, specs, requests_per_month=requests_per_month, progress=True, **goal, **options)
-    console().print(plain(f"\n{decision_text(run.figures, requests_per_month)}"), soft_wrap=True)
+    console().print(safe_text(f"\n{decision_text(run.figures, requests_per_month)}"), soft_wrap=True)
     typer.echo(f"\nThe report is {run.report()}.")
     if (decision := run.figures.decision) and decision.name not in (None, "buffer"):
         typer.echo(gate_files.next_steps(run.folder, run.figures))

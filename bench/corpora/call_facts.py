@@ -8,9 +8,9 @@ from memtrial.corpora.common_words import is_common, proper_words
 from memtrial.corpora.derived import LONGEST_VALUE, ValueFinder, json_values
 from memtrial.schema.dialogue import Case, Fact, Probe, ProbeLabels
 from memtrial.strategies import Turn
-from memtrial.strategies.core.actions import action_text
-from memtrial.strategies.core.arguments import strings
-from memtrial.strategies.core.loop import Loop
+from memtrial.strategies.engine.core import Loop
+from memtrial.strategies.messages.actions import action_text
+from memtrial.strategies.messages.arguments import strings
 from memtrial.strategies.text.words import fold
 
 _BASH_BLOCK = re.compile(r"```bash\s*\n(.*?)\n```", re.DOTALL)

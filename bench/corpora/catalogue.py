@@ -7,8 +7,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from memtrial.paths import cache_folder
-from memtrial.strategies.core.errors import MemtrialError, first_line
+from memtrial.schema.settings import cache_folder
+from memtrial.strategies.errors import MemtrialError, first_line
 
 
 @cache

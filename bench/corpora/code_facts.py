@@ -10,8 +10,8 @@ from functools import cached_property
 from memtrial.corpora.common_words import is_common
 from memtrial.schema.dialogue import Dialogue, Fact
 from memtrial.strategies import ToolCall, Turn
-from memtrial.strategies.core.arguments import plain_text, strings
-from memtrial.strategies.core.names import names
+from memtrial.strategies.messages.arguments import plain_text, strings
+from memtrial.strategies.text.entities import names
 
 _SHORTEST_LINE = 20
 _CODE_ARGUMENT = re.compile(r"command|cmd|script|patch|diff|(file_?)?path|file_?name|(old|new)_?str(ing)?", re.I)

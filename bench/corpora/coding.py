@@ -11,9 +11,9 @@ from typing import Any
 from memtrial.corpora.probes import derived_case
 from memtrial.schema.dialogue import Case, Dialogue
 from memtrial.strategies import ToolCall, Turn
-from memtrial.strategies.core.content import canonical_json
-from memtrial.strategies.core.loop import Per
-from memtrial.strategies.core.turn import Role
+from memtrial.strategies.engine.core import Per
+from memtrial.strategies.messages.arguments import canonical_json
+from memtrial.strategies.messages.turn import Role
 
 RUNS = 12
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from memtrial.corpora.corpus import open_corpus
-from memtrial.corpora.logs.formats.native import native_line
+from memtrial.logs.formats.native import native_line
 from memtrial.schema.settings import Settings
-from memtrial.strategies.core.errors import MemtrialError
+from memtrial.strategies.errors import MemtrialError
 
 
 def convert(settings: Settings, target: Path) -> str:

@@ -14,9 +14,6 @@ from memtrial.corpora.coding import generate_coding
 from memtrial.corpora.crosswoz import read_crosswoz
 from memtrial.corpora.derived import with_derived_facts
 from memtrial.corpora.locomo import read_locomo
-from memtrial.corpora.logs.calls.checkpoints import is_postgres
-from memtrial.corpora.logs.reader import read_all_logs, read_logs
-from memtrial.corpora.logs.sources import is_hub_id
 from memtrial.corpora.model_topics import with_model_topics
 from memtrial.corpora.probes import by_turn, derived_case, recorded_usage
 from memtrial.corpora.sgd import read_sgd
@@ -24,11 +21,13 @@ from memtrial.corpora.structflow import read_structflow
 from memtrial.corpora.support import generate_support
 from memtrial.corpora.unnamed import without_file
 from memtrial.corpora.visits import chain_visits
-from memtrial.schema.dialogue import Case, Notes, Probes
+from memtrial.logs.calls.checkpoints import is_postgres
+from memtrial.logs.reader import read_all_logs, read_logs
+from memtrial.logs.sources import is_hub_id
+from memtrial.schema.dialogue import Case, Notes, Probes, is_blank
 from memtrial.schema.settings import Settings
-from memtrial.schema.views import is_blank
-from memtrial.strategies.core.errors import MemtrialError
-from memtrial.strategies.core.services import Chat
+from memtrial.strategies.engine.services import Chat
+from memtrial.strategies.errors import MemtrialError
 
 _LONGMEMEVAL_SAMPLE = "longmemeval/longmemeval_s_sample60.json"
 

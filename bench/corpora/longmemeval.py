@@ -6,7 +6,7 @@ from typing import Any
 from memtrial.corpora.locomo import SYSTEM
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Notes, Probe, ProbeLabels
 from memtrial.strategies import Turn
-from memtrial.strategies.core.content import read_content
+from memtrial.strategies.messages.blocks import read_content
 
 
 def longmemeval_case(record: dict[str, Any], notes: Notes) -> Case:
@@ -23,7 +23,7 @@ def longmemeval_case(record: dict[str, Any], notes: Notes) -> Case:
                 continue
             evidence += [len(turns)] * bool(message.get("has_answer"))
             visit = f"v{number}"
-            turns.append(Turn(f"t{len(turns)}", message["role"], read.text, time=time, visit=visit, opaque=read.opaque))
+            turns.append(Turn(f"t{len(turns)}", message["role"], read.text, time=time, visit=visit, opaque=read.unread))
     name, kind = record["question_id"], record["question_type"]
     facts = tuple(Fact((position,)) for position in evidence)
     topics = tuple(sorted({str(turns[position].visit) for position in evidence}))

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from memtrial.schema.dialogue import Case, Notes, Probe, ProbeLabels
-from memtrial.strategies.core.errors import MemtrialError
-from memtrial.strategies.core.services import Chat
+from memtrial.strategies.engine.services import Chat
+from memtrial.strategies.errors import MemtrialError
 
 _PROMPT = """Name the topic of the user's new message in one to three words. If it goes on with an earlier topic, \
 repeat that topic's name exactly. Reply with the name alone.

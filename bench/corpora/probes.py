@@ -6,7 +6,7 @@ from dataclasses import replace
 from memtrial.corpora.call_facts import CallLabeller
 from memtrial.corpora.derived import ValueFinder, with_derived_facts
 from memtrial.schema.dialogue import Case, Dialogue, Mark, Probe, ProbeLabels, Probes, Usage
-from memtrial.strategies.core.loop import Per, current_start
+from memtrial.strategies.engine.core import Per, current_start
 
 Topics = Sequence[tuple[str, ...]]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
 from memtrial.strategies import Turn
-from memtrial.strategies.core.turn import Role
+from memtrial.strategies.messages.turn import Role
 
 
 class SlotValue(NamedTuple):

@@ -14,7 +14,7 @@ from typing import Any
 
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
 from memtrial.strategies import ToolCall, Turn
-from memtrial.strategies.core.turn import Role
+from memtrial.strategies.messages.turn import Role
 
 CUSTOMERS = 30
 VISITS = 5

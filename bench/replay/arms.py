@@ -4,20 +4,18 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
-from memtrial.folder.provenance import is_built_in
-from memtrial.models.run_services import RunServices
-from memtrial.peers import OUTSIDE_PEERS
+from memtrial.replay.folder.provenance import is_built_in
+from memtrial.replay.models.services import RunServices
+from memtrial.replay.peers import OUTSIDE_PEERS
 from memtrial.replay.player import AnyPlayer, blueprint_of, is_peer, start_player
-from memtrial.replay.shipped import setup_of
-from memtrial.replay.units import Unit, code_of
+from memtrial.replay.shipped import config_of
+from memtrial.replay.workers import Unit, code_of
 from memtrial.schema.dialogue import Case
-from memtrial.schema.digest import digest
-from memtrial.schema.manifest import Arm
-from memtrial.strategies.core.errors import MemtrialError
-from memtrial.strategies.core.outside import close_memory
-from memtrial.strategies.core.registry import Blueprint
-from memtrial.strategies.core.spec import parse_spec
-from memtrial.strategies.summary import Summary
+from memtrial.schema.manifest import Arm, digest
+from memtrial.strategies.builtin.summary import Summary
+from memtrial.strategies.engine.outside import close_memory
+from memtrial.strategies.engine.registry import Blueprint, parse_spec
+from memtrial.strategies.errors import MemtrialError
 
 
 class Arms:
@@ -33,7 +31,7 @@ class Arms:
         added: list[Arm] = []
         for budget in dict.fromkeys(map(blueprint.budget_under, budgets)):
             made = self._try_building(spec, blueprint, budget)
-            if setup_of(made) and not blueprint.takes_services:
+            if config_of(made) and not blueprint.takes_services:
                 # It has a budget of its own, and never hears of the run's.
                 budget = None
             name = spec if budget is None or len(budgets) == 1 else f"{spec} @{budget}"

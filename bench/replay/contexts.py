@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from memtrial.folder.database import Database
 from memtrial.replay.arms import Arms
+from memtrial.replay.folder.database import Database
 from memtrial.replay.player import StrategyFailure, replay
-from memtrial.replay.units import work
-from memtrial.replay.workers import Workers
+from memtrial.replay.workers import Workers, work
 from memtrial.schema.dialogue import Case
 from memtrial.schema.manifest import Arm, Manifest
 from memtrial.schema.record_packing import encode_records
 from memtrial.schema.records import Sizes
-from memtrial.strategies.core.limits import embeddable
-from memtrial.strategies.core.services import MESSAGE_OVERHEAD, TokenCounter, turn_tokens
+from memtrial.strategies.engine.services import MESSAGE_OVERHEAD, turn_tokens
+from memtrial.strategies.text.limits import embeddable
+from memtrial.strategies.text.tokenizers import TokenCounter
 
 _QUEUED_PER_WORKER = 16
 

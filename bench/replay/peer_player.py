@@ -5,21 +5,21 @@ from typing import Any
 
 from langchain_core.messages import AnyMessage, SystemMessage
 
-from memtrial.peers.attribution import Attributor
-from memtrial.peers.middleware import ConversationPeer, MiddlewarePeer
-from memtrial.peers.models import QUOTED
-from memtrial.peers.peer import Peer
+from memtrial.replay.peers.attribution import Attributor
+from memtrial.replay.peers.middleware import ConversationPeer, MiddlewarePeer
+from memtrial.replay.peers.peer import QUOTED, Peer
 from memtrial.replay.shipped import is_subclassed
 from memtrial.replay.validity import PromptChecker
 from memtrial.schema.dialogue import Dialogue, Probe
 from memtrial.schema.records import Record
 from memtrial.strategies import Services, Turn
-from memtrial.strategies.adapters.thread_conversation import ThreadConversation
-from memtrial.strategies.conversation.conversation import Conversation
-from memtrial.strategies.conversation.turns import to_message, to_turn
-from memtrial.strategies.core.history import History
-from memtrial.strategies.core.loop import Loop
-from memtrial.strategies.core.services import MESSAGE_OVERHEAD
+from memtrial.strategies.adapters.threads import ThreadConversation
+from memtrial.strategies.engine.conversation import Conversation
+from memtrial.strategies.engine.core import Loop
+from memtrial.strategies.engine.history import History
+from memtrial.strategies.engine.services import MESSAGE_OVERHEAD
+from memtrial.strategies.messages.codecs import to_turn
+from memtrial.strategies.messages.langchain import to_message
 
 
 class PeerPlayer:
@@ -74,7 +74,7 @@ class PeerPlayer:
 def _as_peer(made: Any, services: Services, system: str) -> Peer:
     if isinstance(made, Conversation):
         # One for each dialogue, which puts no cache marks into LangChain's messages.
-        return ConversationPeer(made if is_subclassed(made) else ThreadConversation(made._setup), services)
+        return ConversationPeer(made if is_subclassed(made) else ThreadConversation(made._config), services)
     return made if isinstance(made, Peer) else MiddlewarePeer(made, services, system)
 
 

@@ -3,30 +3,55 @@
 import sys
 import traceback
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 from typing import Any, Protocol
 
-from memtrial.peers import OUTSIDE_PEERS, PEERS
-from memtrial.peers.peer import Peer
-from memtrial.replay.oracle import Oracle
-from memtrial.replay.shipped import core_of, setup_of
+from memtrial.replay.peers import OUTSIDE_PEERS, PEERS
+from memtrial.replay.peers.peer import Peer
+from memtrial.replay.shipped import config_of, core_of
 from memtrial.replay.validity import PromptChecker
-from memtrial.schema.dialogue import Case, Dialogue, Probe
+from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe
 from memtrial.schema.records import Record
-from memtrial.strategies import OutsideMemory, Services, Turn
-from memtrial.strategies.conversation.core import ConversationCore
-from memtrial.strategies.core.errors import MemtrialError, first_line
-from memtrial.strategies.core.history import History
-from memtrial.strategies.core.outside import close_memory
-from memtrial.strategies.core.packing import Context
-from memtrial.strategies.core.prompt import assemble
-from memtrial.strategies.core.registry import Blueprint, load_factory, load_object, resolve
-from memtrial.strategies.core.spec import parse_spec
+from memtrial.strategies import OutsideMemory, Query, Services, Turn, Whole
+from memtrial.strategies.engine.core import ConversationCore
+from memtrial.strategies.engine.history import History
+from memtrial.strategies.engine.outside import close_memory
+from memtrial.strategies.engine.packing import Context
+from memtrial.strategies.engine.prompt import assemble
+from memtrial.strategies.engine.registry import Blueprint, load_factory, load_object, parse_spec, resolve
+from memtrial.strategies.errors import MemtrialError, first_line
 
 ORACLE = "oracle"
+
+
+class Oracle:
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self.facts: Sequence[Fact] = ()
+
+    def observe(self, turn: Turn) -> None:
+        """The conversation fills the history."""
+
+    def recall(self, query: Query) -> list[Whole]:
+        """A greedy cover, by facts gained for each token. A call and its results count as one."""
+
+        def group_of(position: int) -> list[int]:
+            return self.history.tool_groups.get(position, [position])
+
+        def worth(position: int) -> tuple[float, int]:
+            gained = sum(not turns.isdisjoint(group_of(position)) for turns in missing)
+            return gained / sum(self.history.tokens[member] for member in group_of(position)), position
+
+        missing = [frozenset(fact.turns) for fact in self.facts]
+        chosen = []
+        while missing:
+            best = max(frozenset.union(*missing), key=worth)
+            chosen += [Whole(self.history.turns[position].id) for position in (best, *group_of(best))]
+            missing = [turns for turns in missing if turns.isdisjoint(group_of(best))]
+        return chosen
 
 
 class StrategyFailure(Exception):
@@ -79,7 +104,7 @@ def _is_middleware(made: object) -> bool:
 
 
 def is_peer(made: object) -> bool:
-    return isinstance(made, Peer) or _is_middleware(made) or setup_of(made) is not None
+    return isinstance(made, Peer) or _is_middleware(made) or config_of(made) is not None
 
 
 class AnyPlayer(Protocol):

@@ -6,24 +6,22 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from memtrial.folder.database import Database
-from memtrial.models.chat import Models
-from memtrial.models.prices import Price, PriceTable
-from memtrial.passes.answering import JUDGE_PROMPT, JUDGE_TRIALS
-from memtrial.passes.asking import choose
-from memtrial.passes.load import sample_probe_ranges
-from memtrial.passes.timing import REFERENCE_PROMPT, sample_probes
-from memtrial.running.results import Run
+from memtrial.api.results import Run
+from memtrial.replay.answering import JUDGE_PROMPT, JUDGE_TRIALS, choose
+from memtrial.replay.folder.database import Database
+from memtrial.replay.load import sample_probe_ranges
+from memtrial.replay.models.prices import Price, PriceTable
+from memtrial.replay.models.services import Models
+from memtrial.replay.timing import REFERENCE_PROMPT, sample_probes
+from memtrial.running.pricing import with_price_and_tokenizer
 from memtrial.running.runner import execute
 from memtrial.schema.manifest import Manifest
-from memtrial.schema.model_spec import ModelSpec
 from memtrial.schema.records import Sizes
-from memtrial.schema.settings import Settings
+from memtrial.schema.settings import ModelSpec, Settings
 from memtrial.schema.table import Table, count
-from memtrial.scoring.pricing import with_price_and_tokenizer
 from memtrial.scoring.replayed import all_replayed
-from memtrial.strategies.core.services import Chat, Completion, turn_tokens
-from memtrial.strategies.models.tokenizers import load_tokenizer
+from memtrial.strategies.engine.services import Chat, Completion, turn_tokens
+from memtrial.strategies.text.tokenizers import load_tokenizer
 
 _OWN_CALLS, _EMBEDDING = "Strategies' and labellers' LLM calls", "Embedding"
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, TypedDict
 
-from memtrial.schema.settings import Column, DateOrder, Format
-from memtrial.strategies.core.turn import Role
+from memtrial.schema.settings import Column, Format
+from memtrial.strategies.messages.times import DateOrder
+from memtrial.strategies.messages.turn import Role
 
 
 class Options(TypedDict, total=False):

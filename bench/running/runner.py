@@ -1,40 +1,109 @@
 """A run from start to end: read the corpus, replay, time, summarise."""
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from functools import partial
+from itertools import islice, pairwise
 from pathlib import Path
 
-from memtrial.folder import provenance
-from memtrial.folder.attempt import Attempt, open_attempt
-from memtrial.folder.database import REPLIES, Database
-from memtrial.folder.summary_file import write_summary
-from memtrial.models.chat import Models
-from memtrial.models.local_files import stamped
-from memtrial.models.prices import PriceTable
-from memtrial.models.run_services import RunServices
-from memtrial.models.spending import CostLimit, SpendingLimit
-from memtrial.output.progress import Bars
-from memtrial.passes.acting import act_all
-from memtrial.passes.answering import answer_all
-from memtrial.passes.asking import Asked, choose
-from memtrial.passes.load import load_all
-from memtrial.passes.overflow import buffer_cap
-from memtrial.passes.timing import Sampled, sample_probes, time_all
+from memtrial.corpora.corpus import TUNING_DATA, open_with_blanks, without_blanks
+from memtrial.replay.answering import Asked, act_all, answer_all, choose
 from memtrial.replay.arms import Arms
 from memtrial.replay.contexts import replay_all
+from memtrial.replay.folder import provenance
+from memtrial.replay.folder.attempt import Attempt, open_attempt
+from memtrial.replay.folder.corpus_hash import CorpusHash
+from memtrial.replay.folder.database import REPLIES, Database
+from memtrial.replay.folder.files import write_summary
+from memtrial.replay.load import load_all
+from memtrial.replay.models.prices import PriceTable
+from memtrial.replay.models.reader import stamped
+from memtrial.replay.models.services import Models, RunServices
+from memtrial.replay.models.spending import CostLimit, SpendingLimit
 from memtrial.replay.player import blueprint_of
+from memtrial.replay.progress import Bars
+from memtrial.replay.timing import Sampled, buffer_cap, sample_probes, time_all
 from memtrial.replay.workers import open_workers
-from memtrial.running.staging import stage_corpus
-from memtrial.schema.digest import digest
-from memtrial.schema.manifest import CorpusInfo, Manifest
+from memtrial.running.pricing import with_price_and_tokenizer
+from memtrial.schema.dialogue import Case, Mark, current_positions, per_turn_case, question
+from memtrial.schema.manifest import CorpusInfo, Manifest, Unit, digest
 from memtrial.schema.settings import Settings
 from memtrial.scoring.before_after import choose_pair
-from memtrial.scoring.pricing import with_price_and_tokenizer
 from memtrial.scoring.summary import summarise
-from memtrial.strategies.core.errors import MemtrialError
+from memtrial.strategies.engine.services import Chat
+from memtrial.strategies.errors import MemtrialError
+from memtrial.strategies.text.language import language_of
+
+
+class _Survey:
+    """What is learnt of the cases as they go by, to save a second pass over the corpus."""
+
+    def __init__(self) -> None:
+        self.hash = CorpusHash()
+        self.per_turn_hash = CorpusHash()
+        self.marks: set[Mark] = set()
+        self.calls = 0
+        self.loop_calls = 0
+        self.has_turn_probes = False
+        self._probes_are_calls = False
+        self._probes_are_in_the_dialogue = True
+
+    def passing(self, cases: Iterable[Case]) -> Iterator[Case]:
+        for case in cases:
+            dialogue = case.dialogue
+            self.hash.add(case)
+            self.per_turn_hash.add(per_turn_case(case))
+            self.marks.update(case.marks)
+            answered = [before.role for before, turn in pairwise(dialogue.turns) if turn.role == "assistant"]
+            self.calls += len(answered)
+            self.loop_calls += answered.count("tool")
+            if case.per_turn is not None:
+                self._probes_are_calls = True
+                self.has_turn_probes |= bool(case.per_turn.probes)
+            if not all(current_positions(dialogue, probe) for probe in dialogue.probes):
+                self._probes_are_in_the_dialogue = False
+            yield case
+
+    def unit(self, settings: Settings) -> Unit:
+        if self._probes_are_calls:
+            return "call"
+        return "turn" if settings.per == "turn" and self._probes_are_in_the_dialogue else "probe"
+
+
+def stage_corpus(settings: Settings, database: Database, chat: Chat | None) -> CorpusInfo:
+    corpus, survey = open_with_blanks(settings, chat), _Survey()
+    database.stage_cases(without_blanks(survey.passing(corpus.cases), corpus.notes))
+    counts = [probes for _, probes in database.probe_counts()]
+    if not sum(counts) and survey.has_turn_probes:
+        if settings.per == "call":
+            raise MemtrialError(f"{settings.corpus} has no reply, so no model call to measure: use --per turn")
+        return stage_corpus(settings.model_copy(update={"per": "turn"}), database, chat)
+    if not sum(counts):
+        raise MemtrialError(f"{settings.corpus} has no user turn to measure")
+    # From the users' turns alone, so that both ways of measuring agree on the language.
+    dialogues = (per_turn_case(case).dialogue for _, case in islice(database.cases(), 200))
+    questions = (question(dialogue, probe) for dialogue in dialogues for probe in dialogue.probes[:20])
+    unit, actions_in_text = survey.unit(settings), "actions in text" in survey.marks
+    return CorpusInfo(
+        name=corpus.name,
+        hash=str(survey.hash),
+        credit=corpus.credit,
+        synthetic="synthetic" in survey.marks,
+        language=language_of(questions),
+        dialogues=len(counts),
+        probes=sum(counts),
+        notes=dict(sorted((+corpus.notes).items())),
+        derived_facts="derived facts" in survey.marks,
+        model_labelled_topics="model-labelled topics" in survey.marks,
+        per=unit,
+        per_turn_hash=str(survey.per_turn_hash) if unit == "call" and not actions_in_text else None,
+        calls=survey.calls,
+        loop_calls=survey.loop_calls,
+        actions_in_text=actions_in_text,
+        tuning=TUNING_DATA.get(settings.corpus),
+    )
 
 
 def execute(

@@ -10,4 +10,4 @@ MIN_RECALL = 0.98
 
 def is_control(spec: str) -> bool:
     """Controls are measured for comparison and never shipped. `CONTROLS` lists those that a run has by default."""
-    return spec.partition(":")[0].strip() in (*CONTROLS, "mask", "memtrial.strategies.controls")
+    return spec.partition(":")[0].strip() in (*CONTROLS, "mask", "memtrial.strategies.builtin.controls")

@@ -1,12 +1,18 @@
 """`manifest.json`: how a run was made, and whether it finished."""
 
+import hashlib
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-FILE_NAME = "manifest.json"
+import msgspec
 
+FILE_NAME = "manifest.json"
 Unit = Literal["call", "turn", "probe"]
 """What a request is: a model call, a user's turn, or one of the corpus's own probes."""
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:32]
 
 
 @dataclass

@@ -13,8 +13,8 @@ import msgspec
 
 from memtrial.schema.records import Record
 from memtrial.strategies import Turn
-from memtrial.strategies.core.history import Fragment
-from memtrial.strategies.core.order import Bridge
+from memtrial.strategies.engine.history import Fragment
+from memtrial.strategies.engine.order import Bridge
 
 T = TypeVar("T", bound=Hashable)
 

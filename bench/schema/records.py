@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from memtrial.strategies import Turn
-from memtrial.strategies.core.packing import Context
+from memtrial.strategies.engine.packing import Context
 
 Status = Literal["ok", "overflow", "failed"]
 MALFORMED = ("orphaned_tool_messages", "question_missing", "order_broken")

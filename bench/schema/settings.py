@@ -1,9 +1,14 @@
 """All that a run can be told."""
 
+import os
+import re
 import tomllib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
+from platformdirs import user_cache_path
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -22,11 +27,62 @@ from pydantic import (
 )
 
 from memtrial.schema import defaults
-from memtrial.schema.model_spec import checked_spec, checked_url
-from memtrial.strategies.core.errors import MemtrialError
-from memtrial.strategies.core.turn import Role
-from memtrial.strategies.models.tokenizers import ESTIMATE
+from memtrial.strategies.errors import MemtrialError
+from memtrial.strategies.messages.times import DateOrder
+from memtrial.strategies.messages.turn import Role
 from memtrial.strategies.stores.connection import shown
+from memtrial.strategies.text.tokenizers import ESTIMATE
+
+_REMOTE = re.compile(r"(?P<provider>[a-z][\w-]+):(?P<model>.+?)(?:@(?P<url>https?://.*))?")
+Format = Literal[
+    "openai", "anthropic", "langchain", "sharegpt", "chatgpt", "csv", "tsv", "parquet", "hf", "native",
+    "sgd", "locomo", "longmemeval", "crosswoz", "mini-swe-agent", "swe-agent", "tau2",
+    "requests", "langfuse", "langsmith", "otel", "langgraph", "llamaindex",
+]  # fmt: skip
+Column = Literal[
+    "dialogue", "role", "text", "question", "answer", "time", "order", "id", "visit", "tool_calls", "tool_call_id",
+]  # fmt: skip
+Offset = Annotated[str, Field(pattern=r"^[+-](0?\d|1[0-4])(:[0-5]\d)?$")]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("MEMTRIAL_CACHE") or user_cache_path("memtrial"))
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    model: str
+    provider: str | None = None
+    """None for a model that runs in this process."""
+    base_url: str | None = None
+
+    @classmethod
+    def parse(cls, text: str, base_url: str | None = None) -> "ModelSpec":
+        if not (match := _REMOTE.fullmatch(text)) or Path(text).exists():
+            return cls(text)
+        return cls(
+            match["model"], match["provider"], match["url"] or (base_url if match["provider"] == "openai" else None)
+        )
+
+    def __str__(self) -> str:
+        return (
+            f"{self.provider}:{self.model}" + f"@{self.base_url}" * bool(self.base_url) if self.provider else self.model
+        )
+
+
+def checked_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("give a URL such as http://127.0.0.1:8080/v1")
+    if "@" in parts.netloc or parts.query:
+        raise ValueError("a URL is stored with the run, so it may hold no credentials or query: use the environment")
+    return url
+
+
+def checked_spec(text: str) -> str:
+    if url := ModelSpec.parse(text).base_url:
+        checked_url(url)
+    return text
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -92,16 +148,6 @@ def _without_credentials(urls: tuple[str, ...]) -> list[str]:
 
 
 Model = Annotated[str, AfterValidator(checked_spec)]
-Format = Literal[
-    "openai", "anthropic", "langchain", "sharegpt", "chatgpt", "csv", "tsv", "parquet", "hf", "native",
-    "sgd", "locomo", "longmemeval", "crosswoz", "mini-swe-agent", "swe-agent", "tau2",
-    "requests", "langfuse", "langsmith", "otel", "langgraph", "llamaindex",
-]  # fmt: skip
-Column = Literal[
-    "dialogue", "role", "text", "question", "answer", "time", "order", "id", "visit", "tool_calls", "tool_call_id",
-]  # fmt: skip
-DateOrder = Literal["day-first", "month-first", "year-first"]
-Offset = Annotated[str, Field(pattern=r"^[+-](0?\d|1[0-4])(:[0-5]\d)?$")]
 
 
 class Settings(Strict):

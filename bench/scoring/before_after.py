@@ -3,23 +3,43 @@
 from collections.abc import Sequence
 from statistics import median
 
+import numpy as np
 from msgspec.structs import replace
 
 from memtrial.schema.defaults import is_control
 from memtrial.schema.records import Timing
 from memtrial.schema.summary import Comparison, Line, Summary
 from memtrial.scoring import statistics
-from memtrial.scoring.statistics import Estimate
-from memtrial.scoring.totals import Totals
-from memtrial.strategies.core.errors import MemtrialError
+from memtrial.scoring.recall import Score
+from memtrial.scoring.statistics import Clustered, Estimate, Floats
+from memtrial.strategies.errors import MemtrialError
 
+Totals = dict[str, Clustered]
+"""By the name of a `Score` field."""
 CLAIMS = {"ttft_p50_ms": -0.50, "irrelevant_ratio": -0.71, "total_tokens": -0.40}
 """The changes that write-ups claim for moving from a full buffer to layered memory."""
 CLAIM_RECALL = 0.95
 """Sending nothing would meet every claim, so none is reproduced with less recall than this."""
 OVERFLOWS = "overflows the reader"
-
 _COST_PARTS = ("prompt_tokens", "llm_input_tokens", "llm_output_tokens", "embed_tokens")
+
+
+class ScoreSums:
+    def __init__(self) -> None:
+        self._sums: list[Floats] = []
+        self._counts: list[Floats] = []
+
+    def add(self, dialogue_scores: Sequence[Score]) -> None:
+        scores = np.array(dialogue_scores, dtype=float).reshape(-1, len(Score._fields))
+        measured = ~np.isnan(scores)
+        self._sums.append(scores.sum(axis=0, where=measured))
+        self._counts.append(measured.sum(axis=0, dtype=float))
+
+    def totals(self) -> Totals:
+        if not self._sums:
+            return {}
+        sums, counts = np.array(self._sums), np.array(self._counts)
+        return {field: Clustered(sums[:, index], counts[:, index]) for index, field in enumerate(Score._fields)}
 
 
 def choose_pair(names: Sequence[str], before: str | None, after: str | None) -> tuple[str, str] | None:

@@ -1,25 +1,104 @@
-"""One arm's costs over a run, and how they compare with another's."""
+"""What each request costs, with and without prompt caching, and one arm's costs beside another's."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from statistics import mean
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from memtrial.models.prices import Price
-from memtrial.schema.dialogue import Dialogue
+from memtrial.replay.models.prices import Price, Tariff
+from memtrial.schema.dialogue import Case, Dialogue, Probe, reply_position
 from memtrial.schema.records import Timing
 from memtrial.schema.summary import Row
 from memtrial.scoring import statistics
-from memtrial.scoring.money import REQUESTS, Cost
+from memtrial.scoring.calibration import Calibration
+from memtrial.scoring.prompt_cache import PromptCache, shared_prefix
+from memtrial.scoring.recall import Score
+from memtrial.scoring.replayed import Replayed
 from memtrial.scoring.statistics import Clustered
 
+REQUESTS = 1000
+"""A summary's dollars are for this many."""
 _GROUP_GROWTH = 1.3  # Each group of history lengths ends this much above its start.
 _SUMMED = ("billed_tokens", "cached_tokens", "input_uncached", "input_cached", "uncached", "cached")
+
+
+class Cost(NamedTuple):
+    history_turns: int
+    prompt_tokens: float
+    shared_prefix: float
+    """With the request before, in our tokens, whatever a provider's rules make of it."""
+    billed_tokens: float
+    cached_tokens: int
+    """Of the billed ones."""
+    input_uncached: float
+    input_cached: float
+    apart_from_prompt: float
+    """Dollars for the reply and the strategy's own model use."""
+
+    @property
+    def uncached(self) -> float:
+        return self.input_uncached + self.apart_from_prompt
+
+    @property
+    def cached(self) -> float:
+        return self.input_cached + self.apart_from_prompt
+
+
+def costs(replayed: Replayed, scores: Sequence[Score], tariff: Tariff, calibration: Calibration) -> Iterator[Cost]:
+    case, dialogue = replayed.case, replayed.case.dialogue
+    ratio, hidden = calibration.ratio, calibration.hidden(dialogue.id)
+    cache, minute = PromptCache(tariff.reader, dialogue, replayed.sizes), 0.0
+    for number, (probe, score) in enumerate(zip(dialogue.probes, scores, strict=True)):
+        billed = ratio * score.prompt_tokens + hidden
+        price = tariff.reader.at(billed)
+        shared, cached = 0.0, 0
+        if number:
+            # A peer may drop the system prompt, and no prompt shares more than it has.
+            shared = min(shared_prefix(dialogue, replayed.sizes, replayed.records, number), score.prompt_tokens)
+            minute += max(0, _minutes_between(case, dialogue.probes[number - 1], probe))
+        if (read := cache.request(probe, replayed.records[number], minute)) is not None:
+            # The hidden part leads every prompt, so it is shared too.
+            cached = price.cacheable(int(ratio * min(read, score.prompt_tokens) + hidden))
+        reply = price.dollars(0, _reply_tokens(replayed, probe, ratio))
+        own_chat = tariff.chat.dollars(score.llm_input_tokens, score.llm_output_tokens)
+        own_embedding = tariff.embedder.dollars(score.embed_tokens)
+        yield Cost(
+            history_turns=probe.at,
+            prompt_tokens=score.prompt_tokens,
+            shared_prefix=shared,
+            billed_tokens=billed,
+            cached_tokens=cached,
+            input_uncached=price.dollars(billed),
+            input_cached=price.dollars(billed, 0, cached),
+            apart_from_prompt=reply + own_chat + own_embedding,
+        )
+
+
+def _reply_tokens(replayed: Replayed, probe: Probe, ratio: float) -> float:
+    """The recorded count, which includes reasoning, or else the length of the dialogue's own reply."""
+    if probe.usage and probe.usage.output_tokens is not None:
+        return probe.usage.output_tokens
+    position = reply_position(replayed.case.dialogue, probe)
+    return 0 if position is None else ratio * replayed.sizes.turns[position]
+
+
+def _minutes_between(case: Case, earlier: Probe, later: Probe) -> float:
+    then, now = _time_of(case, earlier), _time_of(case, later)
+    return (now - then).total_seconds() / 60 if now and then else 0
+
+
+def _time_of(case: Case, probe: Probe) -> datetime | None:
+    if case.per_turn is None:
+        return probe.query.time
+    # A call is made when the last message of its prompt arrives. Some logs date only the replies.
+    reply = reply_position(case.dialogue, probe)
+    return probe.current[-1].time or (None if reply is None else case.dialogue.turns[reply].time)
 
 
 @dataclass

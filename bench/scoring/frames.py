@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 from msgspec import structs
 
+from memtrial.schema.dialogue import question
 from memtrial.schema.records import Timing
 from memtrial.schema.summary import Summary
-from memtrial.schema.views import question
-from memtrial.scoring.probe import Score
+from memtrial.scoring.recall import Score
 from memtrial.scoring.replayed import Replayed
 
 _PROBE_COLUMNS = ["strategy", "dialogue", "probe", "question", "kind", "status", "history_turns", "history_tokens"]

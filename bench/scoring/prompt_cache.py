@@ -1,24 +1,66 @@
 """A provider's prompt cache through one dialogue, as a tree of the prefixes that were sent."""
 
 from bisect import bisect_left
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from memtrial.models.prices import Price
-from memtrial.schema.dialogue import Dialogue, Probe
+from memtrial.replay.models.prices import Price
+from memtrial.schema.dialogue import Dialogue, Probe, current_positions, reply_position
 from memtrial.schema.record_packing import common_length
 from memtrial.schema.records import Record, Sizes
-from memtrial.schema.views import reply_position
-from memtrial.scoring.prefix import bridges_by_position, sent_positions
+from memtrial.scoring.recall import tokens_as_sent
 from memtrial.strategies import Turn
-from memtrial.strategies.conversation.breakpoints import LOOK_BACK, Breakpoints, reaches
-from memtrial.strategies.core.history import Fragment
-from memtrial.strategies.core.order import BRIDGE_TEXT
+from memtrial.strategies.engine.breakpoints import LOOK_BACK, Breakpoints, reaches
+from memtrial.strategies.engine.history import Fragment
+from memtrial.strategies.engine.order import END, Bridge
+from memtrial.strategies.engine.packing import Context
+from memtrial.strategies.messages.turn import PLACEHOLDER
 
 _Key = tuple[int | str, Fragment | None]
 """A turn's position or a made-up message's role, and the text that stands there if it is not the turn's own."""
-_MADE_UP = {"user": Turn("", "user", BRIDGE_TEXT), "assistant": Turn("", "assistant", BRIDGE_TEXT)}
+_MADE_UP = {"user": Turn("", "user", PLACEHOLDER), "assistant": Turn("", "assistant", PLACEHOLDER)}
+
+
+def shared_prefix(dialogue: Dialogue, sizes: Sizes, records: Sequence[Record], number: int) -> int:
+    """The tokens of the leading messages that this prompt shares with the one before."""
+    before, now = records[number - 1].context, records[number].context
+    if before.notes != now.notes:
+        # Our notes are one message, and a peer's are one each.
+        alike = 0 if records[number].sent is None else common_length(before.notes, now.notes)
+        return sizes.preamble + now.tool_tokens + sum(note.tokens for note in now.notes[:alike])
+    earlier, probe = dialogue.probes[number - 1], dialogue.probes[number]
+    sent_before, sent_now = sent_positions(dialogue, earlier, before), sent_positions(dialogue, probe, now)
+    same = sent_now[: common_length(sent_before, sent_now)]
+    bridges_before, bridges_now = bridges_by_position(earlier, before), bridges_by_position(probe, now)
+    for old, new in ((before.excerpts, now.excerpts), (bridges_before, bridges_now)):
+        if old != new:
+            same = same[: common_length(list(map(old.get, same)), list(map(new.get, same)))]
+    shared = (
+        sizes.preamble
+        + now.tool_tokens
+        + sum(note.tokens for note in now.notes)
+        + tokens_as_sent(same, now, sizes.turns)
+    )
+    if not bridges_now:
+        return shared
+    shared += sum(bridges_now[position].tokens for position in bridges_now.keys() & same)
+    # The first turns that differ may be led by the same placeholders.
+    old_bridge = bridges_before.get(sent_before[len(same)]) if len(same) < len(sent_before) else None
+    new_bridge = bridges_now.get(sent_now[len(same)]) if len(same) < len(sent_now) else None
+    if old_bridge and new_bridge:
+        shared += new_bridge.tokens * common_length(old_bridge.roles, new_bridge.roles) // len(new_bridge.roles)
+    return shared
+
+
+def bridges_by_position(probe: Probe, context: Context) -> dict[int, Bridge]:
+    """By the position that they precede: one call's end is history at the next."""
+    return {probe.at if after == END else after: bridge for after, bridge in context.bridges.items()}
+
+
+def sent_positions(dialogue: Dialogue, probe: Probe, context: Context) -> list[int]:
+    history = sorted([*context.turns, *context.pinned]) if context.pinned else context.turns
+    return [*history, *current_positions(dialogue, probe)]
 
 
 class _Prompt(NamedTuple):
@@ -122,7 +164,7 @@ def _prompt(dialogue: Dialogue, probe: Probe, record: Record) -> _Prompt:
         text = "\n".join(note.text for note in context.notes)
         made_up.append((0, "user", Fragment(text, sum(note.tokens for note in context.notes))))
     for after, bridge in sorted(bridges_by_position(probe, context).items()):
-        placeholder = Fragment(BRIDGE_TEXT, bridge.tokens // len(bridge.roles))
+        placeholder = Fragment(PLACEHOLDER, bridge.tokens // len(bridge.roles))
         made_up += [(bisect_left(sent, after), role, placeholder) for role in bridge.roles]
     for index, role, fragment in reversed(made_up):
         keys.insert(index, (role, fragment))

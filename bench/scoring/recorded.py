@@ -7,15 +7,14 @@ from statistics import fmean
 import numpy as np
 from msgspec.structs import replace
 
-from memtrial.folder.database import Database
-from memtrial.models.prices import Price
+from memtrial.replay.folder.database import Database
+from memtrial.replay.models.prices import Price
 from memtrial.schema.dialogue import Case, Dialogue, Usage
 from memtrial.schema.manifest import Manifest
 from memtrial.schema.records import Sizes
 from memtrial.schema.summary import Recorded
-from memtrial.scoring.calibration import Calibration, Counts, calibrate, goodness
-from memtrial.scoring.money import REQUESTS
-from memtrial.scoring.trimming import falls_short, was_trimmed
+from memtrial.scoring.bill import REQUESTS
+from memtrial.scoring.calibration import Calibration, Counts, calibrate, falls_short, goodness, was_trimmed
 
 
 def sized_cases(manifest: Manifest, database: Database) -> Iterator[tuple[Case, Sizes]]:

@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from memtrial.folder.database import Database
-from memtrial.schema.dialogue import Case
+from memtrial.replay.folder.database import Database
+from memtrial.schema.dialogue import Case, per_turn_case
 from memtrial.schema.manifest import Arm, Manifest
 from memtrial.schema.records import Record, Sizes, Timing
-from memtrial.schema.views import per_turn_case
-from memtrial.scoring.probe import Score, score_dialogue
-from memtrial.strategies.core.errors import MemtrialError
+from memtrial.scoring.recall import Score, score_dialogue
+from memtrial.strategies.errors import MemtrialError
 
 
 @dataclass(frozen=True)

@@ -6,21 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from memtrial.folder.database import Database
-from memtrial.folder.files import SCHEMA
-from memtrial.models.prices import Tariff
+from memtrial.replay.folder.database import Database
+from memtrial.replay.folder.files import SCHEMA
+from memtrial.replay.models.prices import Tariff
 from memtrial.schema.manifest import Arm, Manifest
 from memtrial.schema.records import Load, Timing
 from memtrial.schema.summary import LatencySample, LoadRow, Row, Summary
 from memtrial.scoring import statistics
-from memtrial.scoring.answer_figures import answer_summary
-from memtrial.scoring.before_after import choose_pair, compare
-from memtrial.scoring.bill import Bill
-from memtrial.scoring.money import costs
-from memtrial.scoring.probe import Score
+from memtrial.scoring.answers import answer_summary
+from memtrial.scoring.before_after import ScoreSums, Totals, choose_pair, compare
+from memtrial.scoring.bill import Bill, costs
+from memtrial.scoring.recall import Score
 from memtrial.scoring.recorded import recorded_usage, sized_cases
 from memtrial.scoring.replayed import all_replayed, all_timings
-from memtrial.scoring.totals import ScoreSums, Totals
 
 _WITH_INTERVALS = {
     "memory_tokens": math.inf,

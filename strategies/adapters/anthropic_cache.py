@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from memtrial.strategies.conversation.cache_marks import Ttl, marked_request
+from memtrial.strategies.messages.cache_marks import Ttl, marked_request
 
 Model = TypeVar("Model")
 _BUILDER = "_get_request_payload"

@@ -7,11 +7,11 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, get_buffer_string
 from pydantic import PrivateAttr
 
-from memtrial.strategies.adapters.thread_conversation import ThreadConversation
-from memtrial.strategies.conversation.setup import MemorySetup
-from memtrial.strategies.core.errors import MemtrialError
-from memtrial.strategies.core.order import BRIDGE_TEXT
-from memtrial.strategies.core.services import TokenCounter
+from memtrial.strategies.adapters.threads import ThreadConversation
+from memtrial.strategies.engine.config import Config
+from memtrial.strategies.errors import MemtrialError
+from memtrial.strategies.messages.turn import PLACEHOLDER
+from memtrial.strategies.text.tokenizers import TokenCounter
 
 try:
     from langchain_classic.base_memory import BaseMemory
@@ -27,7 +27,7 @@ class ChainMemory(BaseMemory):
     output_key: str | None = None
     return_messages: bool = False
 
-    _setup: MemorySetup = PrivateAttr()
+    _config: Config = PrivateAttr()
     _conversation: ThreadConversation = PrivateAttr()
     _messages: list[AnyMessage] = PrivateAttr()
 
@@ -42,7 +42,7 @@ class ChainMemory(BaseMemory):
         **keys: Any,
     ) -> None:
         super().__init__(**keys)
-        self._setup = MemorySetup(strategy, budget, "turn", tokenizer, embedder, chat_model)
+        self._config = Config(strategy, budget, tokenizer=tokenizer, embedder=embedder, chat_model=chat_model)
         self.clear()
 
     @property
@@ -56,7 +56,7 @@ class ChainMemory(BaseMemory):
             return {self.memory_key: recalled}
         # Placeholders keep the order of roles, which text doesn't need.
         own = set(map(id, self._messages))
-        said = [message for message in recalled if message.content != BRIDGE_TEXT or id(message) in own]
+        said = [message for message in recalled if message.content != PLACEHOLDER or id(message) in own]
         return {self.memory_key: get_buffer_string(said)}
 
     def save_context(self, inputs: dict[str, Any], outputs: dict[str, str]) -> None:
@@ -65,7 +65,7 @@ class ChainMemory(BaseMemory):
 
     def clear(self) -> None:
         self._messages = []
-        self._conversation = ThreadConversation(self._setup)
+        self._conversation = ThreadConversation(self._config)
 
     def _text(self, values: dict[str, Any], key: str | None, side: str) -> str:
         names = [key] if key else [name for name in values if name not in (self.memory_key, "stop")]

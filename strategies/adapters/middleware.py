@@ -5,41 +5,47 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from dataclasses import dataclass
+from typing import Any, cast
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import ExtendedModelResponse
-from langchain_core.embeddings import Embeddings
-from langchain_core.language_models import BaseChatModel
+from langchain.tools import ToolRuntime
 from langchain_core.messages import AnyMessage
+from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 from langgraph.types import Command
 
 from memtrial.strategies.adapters.anthropic_cache import with_breakpoints
-from memtrial.strategies.adapters.checkpoint import MemoryState, Saved, is_newer, saved_in
-from memtrial.strategies.adapters.edits import SeenMessages, readable_turns
-from memtrial.strategies.adapters.fetch_tool import fetch_tool
-from memtrial.strategies.adapters.held import Held, HeldThreads
-from memtrial.strategies.adapters.server_side import refuse_server_history, server_side_setting
-from memtrial.strategies.adapters.thread_conversation import ThreadConversation
-from memtrial.strategies.adapters.threads import id_text, thread_id, thread_of
-from memtrial.strategies.adapters.time_limit import within
-from memtrial.strategies.conversation.cache_marks import Ttl
-from memtrial.strategies.conversation.reporting import OnCall
-from memtrial.strategies.conversation.setup import DEFAULT_TIMEOUT, MemorySetup
-from memtrial.strategies.conversation.thinking import LastCall
-from memtrial.strategies.core.errors import MemtrialError, first_line
-from memtrial.strategies.core.long_term import NO_THREAD, LongTerm
-from memtrial.strategies.core.loop import Per
-from memtrial.strategies.core.services import TokenCounter
-from memtrial.strategies.long_term.places import delete_memories, delete_turns, quotes_are_stored, restate
+from memtrial.strategies.adapters.checkpoint import MemoryState, Saved, SeenMessages, is_newer, readable_turns, saved_in
+from memtrial.strategies.adapters.refusals import refuse_server_history, server_side_setting
+from memtrial.strategies.adapters.threads import (
+    CachedThread,
+    ThreadCache,
+    ThreadConversation,
+    id_text,
+    thread_id,
+    thread_of,
+)
+from memtrial.strategies.builtin.long_term.places import delete_memories, delete_turns, quotes_are_stored, restate
+from memtrial.strategies.engine import fetch
+from memtrial.strategies.engine.config import Config, takes_arguments_of
+from memtrial.strategies.engine.services import NO_THREAD, LongTerm
+from memtrial.strategies.engine.thinking import LastCall
+from memtrial.strategies.engine.transcript import Transcript
+from memtrial.strategies.errors import MemtrialError, first_line
+from memtrial.strategies.timeouts import within
 
 _log = logging.getLogger(__name__)
-
 Response = ModelResponse[Any] | ExtendedModelResponse[Any]
-Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MiddlewareConfig(Config):
+    max_threads: int = 1000
+    max_characters: int = 50_000_000
 
 
 class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -52,44 +58,11 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
 
     state_schema = MemoryState
 
-    def __init__(
-        self,
-        strategy: str = "compact",
-        budget: int | None = None,
-        *,
-        per: Per = "call",
-        tokenizer: str | TokenCounter | None = None,
-        embedder: str | Embeddings | None = None,
-        chat_model: BaseChatModel | None = None,
-        max_threads: int = 1000,
-        max_characters: int = 50_000_000,
-        actions_in_text: bool = False,
-        strict: bool = False,
-        timeout: float | None = DEFAULT_TIMEOUT,
-        keep_thinking: bool = False,
-        cache: Ttl | None = None,
-        dates: bool = False,
-        on_call: OnCall | None = None,
-        shadow: bool = False,
-    ) -> None:
-        self._held = HeldThreads(max_threads, max_characters)
-        self._setup = MemorySetup(
-            strategy,
-            budget,
-            per,
-            tokenizer,
-            embedder,
-            chat_model,
-            actions_in_text=actions_in_text,
-            strict=strict,
-            timeout=timeout,
-            keep_thinking=keep_thinking,
-            cache=cache,
-            dates=dates,
-            on_call=on_call,
-            shadow=shadow,
-        )
-        self.tools = [fetch_tool(actions_in_text=actions_in_text)] if self._setup.offers_fetch else []
+    @takes_arguments_of(MiddlewareConfig)
+    def __init__(self, config: MiddlewareConfig) -> None:
+        self._config = config
+        self._threads = ThreadCache(config.max_threads, config.max_characters)
+        self.tools = [fetch_tool(actions_in_text=config.actions_in_text)] if config.offers_fetch else []
 
     def forget(
         self,
@@ -122,100 +95,102 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def before_agent(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
         """What was edited or removed since the last run leaves the store."""
-        if not self._setup.uses_long_term:
+        if not self._config.uses_long_term:
             return None
         return self._follow_edits(state, runtime, starting=True) or None
 
     async def abefore_agent(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return await asyncio.to_thread(self.before_agent, state, runtime) if self._setup.uses_long_term else None
+        return await asyncio.to_thread(self.before_agent, state, runtime) if self._config.uses_long_term else None
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> Response:
-        refuse_server_history(self._setup, server_side_setting(request.model, request.model_settings))
+        refuse_server_history(self._config, server_side_setting(request.model, request.model_settings))
         update: dict[str, Any] = {}
         with self._or_uncut():
-            held, saved = self._resume(request.messages, request.state, request.runtime)
-            request = self._sending(request, held, held.conversation.prepare(request.messages))
-            update = self._to_save(held, saved, request.state)
+            cached, saved = self._resume(request.messages, request.state, request.runtime)
+            request = self._sending(request, cached, cached.conversation.prepare(request.messages))
+            update = self._to_save(cached, saved, request.state)
         return _with(update, handler(request))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> Response:
-        refuse_server_history(self._setup, server_side_setting(request.model, request.model_settings))
+        refuse_server_history(self._config, server_side_setting(request.model, request.model_settings))
         update: dict[str, Any] = {}
         with self._or_uncut():
             given = request.messages, request.state, request.runtime
-            reads_the_store = self._setup.uses_long_term
-            held, saved = await asyncio.to_thread(self._resume, *given) if reads_the_store else self._resume(*given)
-            request = self._sending(request, held, await held.conversation.aprepare(request.messages))
-            update = self._to_save(held, saved, request.state)
+            reads_the_store = self._config.uses_long_term
+            cached, saved = await asyncio.to_thread(self._resume, *given) if reads_the_store else self._resume(*given)
+            request = self._sending(request, cached, await cached.conversation.aprepare(request.messages))
+            update = self._to_save(cached, saved, request.state)
         return _with(update, await handler(request))
 
     def after_agent(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
         """A thread's last exchange is followed by no model call, and would otherwise never reach the store."""
-        if not self._setup.uses_long_term:
+        if not self._config.uses_long_term:
             return None
         update = self._follow_edits(state, runtime, starting=False)
         with self._surviving("the last exchange is stored with the next one"):
-            held, saved = self._resume(state["messages"], state, runtime, recalling=False)
-            held.conversation.finish(state["messages"])
-            update |= self._to_save(held, saved, state)
+            cached, saved = self._resume(state["messages"], state, runtime, recalling=False)
+            cached.conversation.finish(state["messages"])
+            update |= self._to_save(cached, saved, state)
         return update or None
 
     async def aafter_agent(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return await asyncio.to_thread(self.after_agent, state, runtime) if self._setup.uses_long_term else None
+        return await asyncio.to_thread(self.after_agent, state, runtime) if self._config.uses_long_term else None
 
-    def _sending(self, request: ModelRequest[Any], held: Held, messages: list[AnyMessage]) -> ModelRequest[Any]:
-        if self._setup.shadow:
+    def _sending(
+        self, request: ModelRequest[Any], cached: CachedThread, messages: list[AnyMessage]
+    ) -> ModelRequest[Any]:
+        if self._config.shadow:
             return request
-        model = with_breakpoints(request.model, held.conversation.breakpoints, self._setup.cache)
+        model = with_breakpoints(request.model, cached.conversation.breakpoints, self._config.cache)
         return request.override(messages=messages, model=model)
 
     def _forget(self, store: BaseStore | None, user: object, thread: object) -> set[str]:
         """Returns the ids of the threads that were forgotten."""
         if (user is None and thread is None) or "" in (user, thread):
             raise MemtrialError("forget needs a user=, a thread= or both")
-        if store is None and self._setup.uses_long_term:
+        if store is None and self._config.uses_long_term:
             raise MemtrialError("this strategy keeps memories in a store: give forget the agent's store")
         who, which = id_text(user), id_text(thread)
         stored = set() if store is None else delete_memories(store, who, which)
-        dropped = self._held.drop(lambda held: held.id == which if who is None else held.user == who)
+        dropped = self._threads.drop(lambda cached: cached.id == which if who is None else cached.user == who)
         if which is not None:
             # The user's other threads may hold quotations from this one.
-            users = {held.user for held in dropped} - {None}
-            self._held.drop(lambda held: held.id == which or held.user in users)
+            users = {cached.user for cached in dropped} - {None}
+            self._threads.drop(lambda cached: cached.id == which or cached.user in users)
             return {which}
-        return (stored | {held.id for held in dropped if held.id is not None}) - {NO_THREAD}
+        return (stored | {cached.id for cached in dropped if cached.id is not None}) - {NO_THREAD}
 
     def _resume(
         self, messages: Sequence[AnyMessage], state: Mapping[str, Any], runtime: Runtime[Any], *, recalling: bool = True
-    ) -> tuple[Held, Saved | None]:
+    ) -> tuple[CachedThread, Saved | None]:
         """The thread's conversation, and its checkpointed state if that can be read."""
-        thread, saved = thread_of(messages, runtime, self._setup), None
-        held = self._held.get(thread)
-        if held is None or (recalling and self._may_hold_forgotten_text(held.thread.long_term)):
-            held = Held(thread, ThreadConversation(self._setup, thread.long_term, thread.id))
-            self._held.add(held)
+        thread, saved = thread_of(messages, runtime, self._config), None
+        cached = self._threads.get(thread)
+        if cached is None or (recalling and self._may_hold_forgotten_text(cached.thread.long_term)):
+            cached = CachedThread(thread, ThreadConversation(self._config, thread.long_term, thread.id))
+            self._threads.add(cached)
         with self._surviving("the checkpoint's summaries are made again"):
             saved = saved_in(state)
-            held.conversation.learn(saved.replies)
+            cached.conversation.learn(saved.replies)
             if saved.last_call is not None:
-                held.conversation.last_call = cast(LastCall, saved.last_call)
-        return held, saved
+                cached.conversation.last_call = cast(LastCall, saved.last_call)
+        return cached, saved
 
-    def _to_save(self, held: Held, saved: Saved | None, state: Mapping[str, Any]) -> dict[str, Any]:
-        self._held.measure(held)
-        last_call = held.conversation.last_call
-        now = Saved(replies=dict(held.conversation.replies), last_call=dict(last_call) if last_call else None)
+    def _to_save(self, cached: CachedThread, saved: Saved | None, state: Mapping[str, Any]) -> dict[str, Any]:
+        self._threads.measure(cached)
+        last_call = cached.conversation.last_call
+        now = Saved(replies=dict(cached.conversation.replies), last_call=dict(last_call) if last_call else None)
         return {} if now == saved or is_newer(state) else now.as_update()
 
     def _may_hold_forgotten_text(self, place: LongTerm | None) -> bool:
         if place is None or not place.quoted:
             return False
         with self._surviving("the thread's memory is rebuilt"):
-            return not self._in_time(lambda: quotes_are_stored(place))
+            return not within(self._config.time_limit, lambda: quotes_are_stored(place))
         return True
 
     def _follow_edits(self, state: Mapping[str, Any], runtime: Runtime[Any], *, starting: bool) -> dict[str, Any]:
@@ -224,18 +199,15 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
             seen = SeenMessages.model_validate(state.get("memtrial_seen") or {})
         with self._surviving("edits reach the store at a later call"):
             messages = state["messages"]
-            place = thread_of(messages, runtime, self._setup).long_term
-            seen = seen.followed_by(messages, starting=starting, actions_in_text=self._setup.actions_in_text)
+            place = thread_of(messages, runtime, self._config).long_term
+            seen = seen.followed_by(messages, starting=starting, actions_in_text=self._config.actions_in_text)
             if place and seen.to_delete:
-                self._in_time(lambda: delete_turns(place, set(seen.to_delete)))
+                within(self._config.time_limit, lambda: delete_turns(place, set(seen.to_delete)))
                 seen = seen.model_copy(update={"to_delete": []})
             said = readable_turns(messages[-1]) if starting and messages else []
             if place and said and said[-1].role == "user":
-                self._in_time(lambda: restate(place, said[-1]))
+                within(self._config.time_limit, lambda: restate(place, said[-1]))
         return {"memtrial_seen": seen.model_dump()}
-
-    def _in_time(self, work: Callable[[], Result]) -> Result:
-        return work() if self._setup.timeout is None else within(self._setup.timeout, work)
 
     @contextmanager
     def _or_uncut(self) -> Iterator[None]:
@@ -244,8 +216,8 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
             try:
                 yield
             except Exception as error:
-                if not self._setup.strict:
-                    self._setup.reporter.report(thread_id(), time.perf_counter() - started, first_line(error), (0, 0))
+                if not self._config.strict:
+                    self._config.reporter.report(thread_id(), time.perf_counter() - started, first_line(error), (0, 0))
                 raise
 
     @contextmanager
@@ -253,10 +225,21 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         try:
             yield
         except Exception as error:
-            if self._setup.strict:
+            if self._config.strict:
                 raise
             _log.warning("The memory failed, so %s: %s", consequence, first_line(error))
 
 
 def _with(update: dict[str, Any], response: ModelResponse[Any]) -> Response:
     return ExtendedModelResponse(response, Command(update=update)) if update else response
+
+
+def fetch_tool(*, actions_in_text: bool) -> BaseTool:
+    """It reads the thread's own state, so any process can answer, and no other thread's text is within reach."""
+
+    def run(runtime: ToolRuntime[Any, Any], id: object = None, pattern: object = None, **_: object) -> str:
+        transcript = Transcript(actions_in_text=actions_in_text)
+        transcript.follow(runtime.state["messages"])
+        return fetch.fetch(transcript.turns, id, pattern)
+
+    return StructuredTool(name=fetch.NAME, description=fetch.DESCRIPTION, args_schema=fetch.PARAMETERS, func=run)

@@ -7,10 +7,8 @@ from pydantic_ai import RunContext
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models import ModelRequestContext
 
-from memtrial.strategies.adapters.plain import require_plain
-from memtrial.strategies.adapters.pydantic_ai_messages import as_dicts, from_dicts
-from memtrial.strategies.adapters.server_side import refuse_server_history, server_side_setting
-from memtrial.strategies.conversation.conversation import Conversation
+from memtrial.strategies.adapters.refusals import refuse_server_history, require_messages_only, server_side_setting
+from memtrial.strategies.engine.conversation import Conversation
 
 
 @dataclass
@@ -20,7 +18,7 @@ class PydanticAIMemory(AbstractCapability[Any]):
     conversation: Conversation
 
     def __post_init__(self) -> None:
-        require_plain(self.conversation, "PydanticAIMemory")
+        require_messages_only(self.conversation, "PydanticAIMemory")
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -28,14 +26,9 @@ class PydanticAIMemory(AbstractCapability[Any]):
         model, settings = request_context.model, request_context.model_settings
         # Some settings, such as a WebSocket transport, turn others on.
         in_effect, _ = model.prepare_request(settings, request_context.model_request_parameters)
-        refuse_server_history(self.conversation._setup, server_side_setting(None, in_effect or {}))
+        refuse_server_history(self.conversation._config, server_side_setting(None, in_effect or {}))
         # Not `process_history`, whose result replaces the run's history: what one call left out would be lost.
-        history = list(request_context.messages)
-        given = as_dicts(history)
-        sent = await self.conversation.aprepare(given)
-        if sent == given:
-            return request_context
-        return replace(request_context, messages=from_dicts(sent, given, history))
+        return replace(request_context, messages=await self.conversation.aprepare(request_context.messages))
 
     @classmethod
     def get_serialization_name(cls) -> None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 from urllib.parse import unquote
 
-from memtrial.strategies.core.errors import MemtrialError, first_line
+from memtrial.strategies.errors import MemtrialError, first_line
 from memtrial.strategies.stores.rows import PAGE, Database, Removal, Row, Swap
 
 T = TypeVar("T")

@@ -7,15 +7,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import suppress
 from itertools import count
 
-from memtrial.strategies.stores.filters import Indexed, index_entries
 from memtrial.strategies.stores.rows import ITEMS, SET_ASIDE, Backend, Row, new_revision, scan
 from memtrial.strategies.stores.sealing import Damaged, Namespace, Record, Sealer
+from memtrial.strategies.stores.search import Indexed, index_entries
 
 _log = logging.getLogger(__name__)
 _ACCESS_RESOLUTION = 3600  # seconds; finer would make every read a write
 _LONGEST_BACK_OFF = 0.05
 
-Held = tuple[Row, Record]
+CachedThread = tuple[Row, Record]
 Change = Callable[[Record | None], Record]
 
 
@@ -25,10 +25,10 @@ class Records:
         self.sealer = sealer
         self.fields = fields
 
-    def get(self, ids: Sequence[str]) -> list[Held | None]:
+    def get(self, ids: Sequence[str]) -> list[CachedThread | None]:
         return [row and self._alive(row) for row in self.backend.get(ids)]
 
-    def under(self, namespace: Namespace, having: Indexed | None = None) -> Iterator[Held]:
+    def under(self, namespace: Namespace, having: Indexed | None = None) -> Iterator[CachedThread]:
         terms = None if having is None else [self.sealer.term(*entry) for entry in having]
         return filter(None, map(self._alive, scan(self.backend, self.sealer.prefix(namespace), terms)))
 
@@ -46,7 +46,7 @@ class Records:
                 return
             time.sleep(random.uniform(0, min(attempt / 500, _LONGEST_BACK_OFF)))
 
-    def touch(self, read: Iterable[Held], refresh_ttl: bool) -> None:
+    def touch(self, read: Iterable[CachedThread], refresh_ttl: bool) -> None:
         now, swaps = time.time(), {}
         for row, record in read:
             expires = _expiry(record, now) if refresh_ttl else row.expires
@@ -70,7 +70,7 @@ class Records:
         self.backend.remove([(row.id, row.revision)])
         _log.warning("The record %s fails its checksum, and was set aside as %s", row.id, kept.id)
 
-    def _alive(self, row: Row) -> Held | None:
+    def _alive(self, row: Row) -> CachedThread | None:
         if row.expired(time.time()):
             return None
         try:

@@ -2,25 +2,52 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, Literal
 from urllib.parse import quote
 
 import msgspec
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
-from memtrial.strategies.core.errors import MemtrialError
-from memtrial.strategies.stores.encryption import Cipher
+from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.stores.rows import ITEMS, Row
 
+KEY_VARIABLE = "MEMTRIAL_STORE_KEY"
+Keys = str | bytes | Sequence[str | bytes] | None
 Namespace = tuple[str, ...]
 Value = dict[str, Any]
 Codec = Literal["json", "msgpack"]
-
 LONGEST_ID = 2000
 LARGEST_VALUE = 1_000_000
 _CHECKSUM = 16
 _MARKS: dict[str, bytes] = {"json": b"j", "msgpack": b"m"}
+_ENCODERS = {b"j": msgspec.json.encode, b"m": msgspec.msgpack.encode}
+
+
+class Cipher:
+    def __init__(self, keys: Sequence[str | bytes]) -> None:
+        try:
+            self._fernet = MultiFernet([Fernet(key) for key in keys])
+        except (ValueError, TypeError):
+            raise MemtrialError("a store's key must be a Fernet key: make one with Fernet.generate_key()") from None
+
+    @classmethod
+    def of(cls, keys: Keys) -> "Cipher | None":
+        if keys is None:
+            keys = os.environ.get(KEY_VARIABLE, "").replace(",", " ").split()
+        listed = [keys] if isinstance(keys, str | bytes) else keys
+        return cls(listed) if listed else None
+
+    def encrypt(self, data: bytes) -> bytes:
+        return self._fernet.encrypt(data)
+
+    def decrypt(self, token: bytes) -> bytes:
+        try:
+            return self._fernet.decrypt(token)
+        except InvalidToken:
+            raise MemtrialError("wrong key: the store was encrypted with a key that was not given") from None
 
 
 class Record(msgspec.Struct, omit_defaults=True):
@@ -44,7 +71,6 @@ class Damaged(Exception):
     """A row that fails its checksum."""
 
 
-_ENCODERS = {b"j": msgspec.json.encode, b"m": msgspec.msgpack.encode}
 _DECODERS = {b"j": msgspec.json.Decoder(Record).decode, b"m": msgspec.msgpack.Decoder(Record).decode}
 
 

@@ -12,16 +12,14 @@ from typing import Any, NamedTuple
 from langgraph.store.base import GetOp, Item, ListNamespacesOp, MatchCondition, Op, PutOp, Result, SearchItem, SearchOp
 from msgspec.structs import replace
 
-from memtrial.strategies.core.errors import MemtrialError
-from memtrial.strategies.stores import filters
-from memtrial.strategies.stores.cache import RowCache
-from memtrial.strategies.stores.cleanup import Doomed, Judge, clean_up
-from memtrial.strategies.stores.health import Health, examine
+from memtrial.strategies.errors import MemtrialError
+from memtrial.strategies.stores import search as filters
 from memtrial.strategies.stores.interface import Interface
-from memtrial.strategies.stores.meaning import Meaning
-from memtrial.strategies.stores.records import Held, Records
-from memtrial.strategies.stores.rows import ITEMS, SET_ASIDE, scan
+from memtrial.strategies.stores.records import CachedThread, Records
+from memtrial.strategies.stores.rows import ITEMS, SET_ASIDE, RowCache, scan
 from memtrial.strategies.stores.sealing import Namespace, Record, Value, as_json
+from memtrial.strategies.stores.search import Meaning
+from memtrial.strategies.stores.upkeep import Doomed, Health, Judge, clean_up, examine
 
 
 class Version(NamedTuple):
@@ -155,7 +153,7 @@ class Store(Interface):
             held for held in self._records.under(op.namespace_prefix, wanted.needs) if wanted.matches(held[1].value)
         ]
         found.sort(key=lambda held: (held[1].namespace, held[1].key))
-        scored: list[tuple[Held, float | None]] = [(held, None) for held in found]
+        scored: list[tuple[CachedThread, float | None]] = [(held, None) for held in found]
         if op.query and found:
             scored = list(zip(found, self._meaning.scores(op.query, [record for _, record in found]), strict=True))
             scored.sort(key=lambda pair: math.inf if pair[1] is None else -pair[1])

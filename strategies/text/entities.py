@@ -1,19 +1,14 @@
-"""Identifiers, numbers, dates and names, found by their shape alone."""
+"""Identifiers, paths, numbers, dates and names, found by their shape alone."""
 
 import re
 
-from memtrial.strategies.core.caching import remembered
-from memtrial.strategies.text.scripts import CAPITALS, CASED, HAN, KATAKANA, MARKS
-from memtrial.strategies.text.words import fold
+from memtrial.strategies.text.caching import remembered
+from memtrial.strategies.text.words import CAPITALS, CASED, HAN, KATAKANA, MARKS, fold
 
-
-def _code_pattern(character: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<!{character}){character}++(?:[-_.:/@+]{character}++)*+")
-
-
-_ASCII_CODE = _code_pattern("[A-Za-z0-9]")
+_WORD = re.compile(r"[A-Za-z0-9_@/][A-Za-z0-9_@/.-]{3,198}[A-Za-z0-9_]")
+_TELLING = re.compile(r"[_./@0-9]|[a-z][A-Z]")
+_LETTER = re.compile(r"[A-Za-z]")
 _ASCII_NAME = re.compile(r"(?<![A-Za-z0-9_'’-])[A-Z][A-Za-z]++(?![0-9_]|-\d)(?: [A-Z][A-Za-z]++(?![0-9_]|-\d))*+")
-_CODE = _code_pattern(rf"[{CASED}\d]")
 _CAPITALISED = rf"[{CAPITALS}][{CASED}{MARKS}]++(?![\d_]|-\d)"
 _NAME = re.compile(rf"(?<![{CASED}\d_-])(?<![{CAPITALS}]['’]){_CAPITALISED}(?: {_CAPITALISED})*+")
 _KATAKANA_WORD = re.compile(f"[{KATAKANA}]{{3,}}")
@@ -22,6 +17,19 @@ _ANY_SENTENCE_START = re.compile(r"(?:\A|[.!?\n…¿¡։])[\s*]*\Z")
 _HAS_HAN = re.compile(f"[{HAN}]")
 _OTHER_SCRIPT = re.compile(rf"[^\W\x00-\x7f{HAN}]")
 _PROPER_NOUN_TAGS = frozenset({"nr", "nrt", "nrfg", "ns", "nt", "nz"})
+
+
+def names(text: str) -> list[str]:
+    """Each once, in order. A name has five characters or more, and one of `_./@`, a digit or an inner capital."""
+    return [word for word in dict.fromkeys(_WORD.findall(text)) if _TELLING.search(word) and _LETTER.search(word)]
+
+
+def _code_pattern(character: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<!{character}){character}++(?:[-_.:/@+]{character}++)*+")
+
+
+_ASCII_CODE = _code_pattern("[A-Za-z0-9]")
+_CODE = _code_pattern(rf"[{CASED}\d]")
 
 
 @remembered

@@ -3,9 +3,9 @@
 import re
 from itertools import accumulate
 
-from memtrial.strategies.core.pieces import pieces
+from memtrial.strategies.text.cues import intents
 from memtrial.strategies.text.entities import entities
-from memtrial.strategies.text.intents import intents
+from memtrial.strategies.text.pieces import pieces
 from memtrial.strategies.text.words import HAN, fold, terms
 
 _THING = r"(?:(?:new|current|correct) )?((?:[\w'-]+ ){0,2}?[\w-]+)"

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, Literal
 
-from memtrial.strategies.core.caching import remembered
-from memtrial.strategies.core.turn import Turn
-from memtrial.strategies.text.scripts import HAN, KATAKANA, MARKS, SYLLABIC
+from memtrial.strategies.messages.turn import Turn
+from memtrial.strategies.text.caching import remembered
+from memtrial.strategies.text.words import HAN, KATAKANA, MARKS, SYLLABIC
 
 Language = Literal["en", "zh", "other"]
 

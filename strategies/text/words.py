@@ -3,17 +3,21 @@
 import re
 import threading
 import unicodedata
+from collections.abc import Iterable
 
 import Stemmer
 
-from memtrial.strategies.core.caching import remembered
-from memtrial.strategies.text.scripts import HAN as HAN
-from memtrial.strategies.text.scripts import MARKS, SYLLABIC, UNSPACED, UNSPACED_ALPHABETS
+from memtrial.strategies.text.caching import remembered
 
+HAN = r"\u3400-\u9fff\uf900-\ufaff"
+KATAKANA = r"\u30a1-\u30fa\u30fc"
+SYLLABIC = rf"{HAN}\u3005\u3041-\u3096{KATAKANA}\uac00-\ud7a3"
+"""Chinese, Japanese and Korean. Korean has spaces, but its particles are attached to the word before them."""
+UNSPACED_ALPHABETS = r"\u0e01-\u0e3a\u0e40-\u0e4e\u0e81-\u0ecf\u0f40-\u0fbc\u1000-\u103f\u1050-\u108f\u1780-\u17d3"
+"""Thai, Lao, Tibetan, Burmese and Khmer."""
+UNSPACED = SYLLABIC + UNSPACED_ALPHABETS
 _LETTER = rf"[^\W_{UNSPACED}]"
 _WORD = re.compile(rf"{_LETTER}{{2,}}|\d")
-_MARKED_WORD = re.compile(rf"{_LETTER}(?:{_LETTER}|[{MARKS}])+|\d")
-_MARK = re.compile(f"[{MARKS}]")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _GRAM_SIZES = ((re.compile(f"[{SYLLABIC}]+"), 2), (re.compile(f"[{UNSPACED_ALPHABETS}]+"), 3))
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
@@ -26,6 +30,21 @@ _STOP_WORDS = frozenset(
 )
 _stemmer = Stemmer.Stemmer("english")
 _stemmer_lock = threading.Lock()
+
+
+def _in_categories(codes: Iterable[int], *categories: str) -> str:
+    return "".join(character for character in map(chr, codes) if unicodedata.category(character) in categories)
+
+
+# The marks from U+2000 on are those of symbols and emoji, or belong to scripts that are out of use or rare.
+MARKS = _in_categories(range(0x300, 0x2000), "Mn", "Mc")
+"""Vowel signs and accents, which `\\w` leaves out although they are inside words."""
+CAPITALS = _in_categories(range(0x2000), "Lu", "Lt")
+CASED = CAPITALS + _in_categories(range(0x2000), "Ll")
+
+
+_MARKED_WORD = re.compile(rf"{_LETTER}(?:{_LETTER}|[{MARKS}])+|\d")
+_MARK = re.compile(f"[{MARKS}]")
 
 
 def fold(text: str) -> str:

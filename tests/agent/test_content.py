@@ -7,7 +7,7 @@ from helpers import chat, count_words
 from histories import openai
 
 import memtrial
-from memtrial.strategies.core.content import read_content
+from memtrial.strategies.messages.blocks import read_content
 
 TEXT = {"type": "text", "text": "My receipt"}
 DATA = "QUJD" * 5000

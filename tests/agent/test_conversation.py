@@ -17,8 +17,8 @@ import memtrial
 from memtrial.replay.player import start_player
 from memtrial.schema.dialogue import Case, Dialogue, Probe
 from memtrial.strategies import ToolCall, Turn
-from memtrial.strategies.core.loop import current_start
-from memtrial.strategies.core.registry import registered, resolve
+from memtrial.strategies.engine.core import current_start
+from memtrial.strategies.engine.registry import registered, resolve
 
 pytestmark = pytest.mark.slow
 

@@ -9,8 +9,8 @@ from histories import openai, said
 
 import memtrial
 from memtrial.strategies import Turn
-from memtrial.strategies.core.caching import remembered
-from memtrial.strategies.models.tokenizers import bounded
+from memtrial.strategies.text.caching import remembered
+from memtrial.strategies.text.tokenizers import bounded
 
 PLANTS = openai(chat(*(f"plant{n} likes shade" for n in range(200)), "plant3 ?"))
 

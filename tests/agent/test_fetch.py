@@ -9,7 +9,7 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, convert_to_messages
 
 import memtrial
-from memtrial.strategies.conversation.fetch import MOST_CHARACTERS, NAME
+from memtrial.strategies.engine.fetch import MOST_CHARACTERS, NAME
 
 
 def run(steps):

@@ -16,8 +16,8 @@ import memtrial
 from memtrial.corpora.support import generate_support
 from memtrial.replay.player import start_player
 from memtrial.strategies import Whole
-from memtrial.strategies.conversation.turns import to_message
-from memtrial.strategies.core.registry import registered, resolve
+from memtrial.strategies.engine.registry import registered, resolve
+from memtrial.strategies.messages.langchain import to_message
 
 pytestmark = pytest.mark.slow
 

@@ -13,7 +13,7 @@ from langgraph.store.memory import InMemoryStore
 
 import memtrial
 from memtrial.strategies.adapters.checkpoint import Saved, saved_in
-from memtrial.strategies.conversation.thinking import describe
+from memtrial.strategies.engine.thinking import describe
 
 
 def memory_of(spec="window", **options):

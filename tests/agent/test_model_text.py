@@ -4,10 +4,10 @@ import pytest
 from helpers import ScriptedChat, chat, count_words, memory_of, services
 
 from memtrial.strategies import Note, Query
-from memtrial.strategies.core.history import History
-from memtrial.strategies.core.packing import pack
-from memtrial.strategies.core.services import Completion
-from memtrial.strategies.model_tagger import ModelTagger
+from memtrial.strategies.builtin.metadata import ModelTagger
+from memtrial.strategies.engine.history import History
+from memtrial.strategies.engine.packing import pack
+from memtrial.strategies.engine.services import Completion
 from memtrial.strategies.text.model_text import without_reasoning
 
 SUMMARY = "summary:summariser=model,every=2,recent=0"

@@ -9,11 +9,11 @@ from memtrial.replay.contexts import measure_sizes
 from memtrial.replay.player import StrategyFailure, replay, start_player
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
 from memtrial.schema.record_packing import decode_records, encode_records
-from memtrial.scoring.probe import score_dialogue
+from memtrial.scoring.recall import score_dialogue
 from memtrial.strategies import Note, OutsideMemory, Query, Turn
-from memtrial.strategies.core.errors import SelectionError
-from memtrial.strategies.core.packing import pack
-from memtrial.strategies.core.registry import resolve
+from memtrial.strategies.engine.packing import pack
+from memtrial.strategies.engine.registry import resolve
+from memtrial.strategies.errors import SelectionError
 
 TURNS = tuple(chat("My cat is Miso.", "Noted.", "I live in Oslo.", "Fine."))
 WORDLESS, WORDED = Fact(turns=frozenset({0})), Fact(turns=frozenset({0}), words=("Miso",))

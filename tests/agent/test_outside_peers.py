@@ -11,7 +11,7 @@ from helpers import ScriptedChat, chat, count_words, need, services
 from memtrial.replay.contexts import measure_sizes
 from memtrial.replay.player import blueprint_of, replay, start_player
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
-from memtrial.scoring.probe import score_dialogue
+from memtrial.scoring.recall import score_dialogue
 from memtrial.strategies import Turn
 
 pytestmark = pytest.mark.slow

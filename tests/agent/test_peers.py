@@ -5,12 +5,12 @@ from langchain.agents.middleware import SummarizationMiddleware, wrap_model_call
 
 import memtrial
 from memtrial.corpora.support import generate_support
-from memtrial.peers import PEERS
 from memtrial.replay.contexts import measure_sizes
+from memtrial.replay.peers import PEERS
 from memtrial.replay.player import blueprint_of, start_player
 from memtrial.schema import defaults
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
-from memtrial.scoring.probe import score_dialogue
+from memtrial.scoring.recall import score_dialogue
 from memtrial.strategies import Turn
 
 pytestmark = pytest.mark.slow

@@ -9,7 +9,7 @@ from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage
 
 import memtrial
-from memtrial.strategies.core.services import MESSAGE_OVERHEAD
+from memtrial.strategies.engine.services import MESSAGE_OVERHEAD
 
 HISTORY = [{"role": ("user", "assistant")[n % 2], "content": f"three words {n}"} for n in range(9)]
 EACH = 3 + MESSAGE_OVERHEAD

@@ -12,7 +12,7 @@ import memtrial
 from memtrial.replay.contexts import measure_sizes
 from memtrial.replay.player import blueprint_of, start_player
 from memtrial.schema.dialogue import Case, Dialogue, Probe
-from memtrial.scoring.prefix import shared_prefix
+from memtrial.scoring.prompt_cache import shared_prefix
 from memtrial.strategies import Turn
 
 pytestmark = pytest.mark.slow

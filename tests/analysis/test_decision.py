@@ -5,12 +5,10 @@ from msgspec import convert
 from msgspec.structs import replace
 
 from memtrial import MemtrialError
-from memtrial.analysis.decision import decide, decision_text
-from memtrial.analysis.recommend import Needs, recommend
+from memtrial.decide.candidates import Candidate, finalists
+from memtrial.decide.recommend import Needs, decide, decision_text, recommend
 from memtrial.schema.manifest import CorpusInfo
 from memtrial.schema.summary import Decision, Row, Summary
-from memtrial.tuning.choice import finalists
-from memtrial.tuning.space import Candidate
 
 UNMEASURED = ("error", "memory_tokens", "prompt_tokens", "irrelevant_ratio", "invalid_prompts", "memory_p50_ms")
 

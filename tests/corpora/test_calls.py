@@ -13,8 +13,8 @@ from memtrial.corpora.corpus import open_corpus
 from memtrial.corpora.probes import by_turn
 from memtrial.schema.dialogue import Fact, Usage
 from memtrial.schema.settings import Settings
-from memtrial.strategies.core.arguments import plain_text
-from memtrial.strategies.core.names import names
+from memtrial.strategies.messages.arguments import plain_text
+from memtrial.strategies.text.entities import names
 
 pytestmark = pytest.mark.slow
 

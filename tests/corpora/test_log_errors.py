@@ -7,7 +7,7 @@ import pytest
 from corpora.log_forms import LINE, PLAIN, read_log, substance, table
 
 import memtrial
-from memtrial.corpora.logs import limits
+from memtrial.logs import limits
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from corpora.log_forms import read_log, substance
 from corpora.log_shapes import CONVERSATIONS, SHAPES, openai, workbook
 
 from memtrial import MemtrialError
-from memtrial.corpora.logs import limits
-from memtrial.folder.corpus_hash import CorpusHash
+from memtrial.logs import limits
+from memtrial.replay.folder.corpus_hash import CorpusHash
 
 ASK = {"role": "user", "content": "Where?"}
 

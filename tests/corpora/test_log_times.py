@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import pytest
 from corpora.log_forms import read_log
 
-from memtrial.corpora.logs.limits import BadRecord
-from memtrial.corpora.logs.times import Clock
+from memtrial.logs.limits import BadRecord
+from memtrial.strategies.messages.times import Clock
 
 
 @pytest.mark.parametrize(

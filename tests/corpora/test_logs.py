@@ -11,8 +11,8 @@ from helpers import cli, figures, need
 import memtrial
 from memtrial.corpora.corpus import open_corpus
 from memtrial.schema.settings import Settings
-from memtrial.strategies.core.services import turn_tokens
-from memtrial.strategies.models.tokenizers import load_tokenizer
+from memtrial.strategies.engine.services import turn_tokens
+from memtrial.strategies.text.tokenizers import load_tokenizer
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ import pytest
 
 from memtrial.corpora.convert import convert
 from memtrial.corpora.corpus import open_corpus
-from memtrial.folder.corpus_hash import CorpusHash
+from memtrial.replay.folder.corpus_hash import CorpusHash
 from memtrial.schema.settings import Settings
 
 URI = "data:image/png;base64," + "A" * 200

@@ -7,9 +7,9 @@ import pytest
 import memtrial
 from memtrial.corpora.corpus import open_corpus
 from memtrial.schema.settings import Settings
-from memtrial.strategies.core import packing
-from memtrial.strategies.core.services import turn_tokens
-from memtrial.strategies.models.tokenizers import load_tokenizer
+from memtrial.strategies.engine import packing
+from memtrial.strategies.engine.services import turn_tokens
+from memtrial.strategies.text.tokenizers import load_tokenizer
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_data")]
 

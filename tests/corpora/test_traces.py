@@ -7,7 +7,7 @@ import pytest
 
 from memtrial.corpora.corpus import open_corpus
 from memtrial.schema.settings import Settings
-from memtrial.strategies.core.errors import MemtrialError
+from memtrial.strategies.errors import MemtrialError
 
 
 def talk(name, size=8):

@@ -16,7 +16,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 import memtrial
 from memtrial.corpora.corpus import open_corpus
 from memtrial.schema.settings import Settings
-from memtrial.strategies.core.errors import MemtrialError
+from memtrial.strategies.errors import MemtrialError
 
 pytestmark = pytest.mark.slow
 

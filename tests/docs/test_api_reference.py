@@ -7,7 +7,7 @@ from api_reference import reference
 
 import memtrial
 from memtrial import strategies
-from memtrial.strategies.core.memory import recall_async
+from memtrial.strategies.engine.strategy import recall_async
 
 
 def test_the_page_is_current():

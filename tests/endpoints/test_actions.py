@@ -10,7 +10,7 @@ from helpers import need
 from llama import llama_server
 
 import memtrial
-from memtrial.scoring.answer_actions import calls_in, matches
+from memtrial.scoring.actions import calls_in, matches
 from memtrial.strategies import ToolCall
 
 pytestmark = pytest.mark.slow

@@ -6,10 +6,10 @@ from endpoint import mock_endpoint, refuses
 from helpers import chat, cli, context_of
 
 import memtrial
-from memtrial.models.prices import Price
+from memtrial.replay.models.prices import Price
 from memtrial.schema.dialogue import Dialogue, Probe
 from memtrial.schema.records import Record, Sizes
-from memtrial.scoring.prefix import shared_prefix
+from memtrial.scoring.prompt_cache import shared_prefix
 
 pytestmark = pytest.mark.slow
 

@@ -5,9 +5,9 @@ import pytest
 from endpoint import mock_endpoint, refuses
 
 import memtrial
-from memtrial.models import remote
-from memtrial.models.chat import Models
-from memtrial.models.reader import Request
+from memtrial.replay.models import remote
+from memtrial.replay.models.reader import Request
+from memtrial.replay.models.services import Models
 from memtrial.schema.settings import Settings
 from memtrial.strategies import Turn
 
@@ -32,7 +32,9 @@ def server(monkeypatch):
 @pytest.fixture(params=["openai client", "langchain"])
 def read(request, server, monkeypatch):
     if request.param == "langchain":
-        monkeypatch.setattr("memtrial.models.chat.OpenAIReader", memtrial.models.chat.LangChainReader)
+        monkeypatch.setattr(
+            "memtrial.replay.models.services.OpenAIReader", memtrial.replay.models.services.LangChainReader
+        )
     reader = Models(Settings(reader="openai:m", base_url=server.url, timeout=1), None).get("openai:m")
 
     def scripted(*plans):

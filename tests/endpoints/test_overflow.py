@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 from helpers import chat, context_of, count_words
 
-from memtrial.passes.overflow import buffer_cap
+from memtrial.replay.timing import buffer_cap
 from memtrial.schema.dialogue import Case, Dialogue, Probe
 
 

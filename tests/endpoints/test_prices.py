@@ -2,7 +2,7 @@ import pytest
 from genai_prices import Usage, calc_price
 
 import memtrial
-from memtrial.models.prices import Price, PriceTable, Tariff
+from memtrial.replay.models.prices import Price, PriceTable, Tariff
 from memtrial.schema.settings import Settings
 
 

@@ -10,12 +10,12 @@ from endpoint import Handler, mock_endpoint, refuses
 
 import memtrial
 from memtrial.cli import measure
-from memtrial.models import faults, remote
-from memtrial.models.endpoints import LangChainReader, OpenAIReader
-from memtrial.models.prices import FREE
-from memtrial.models.reader import Request
-from memtrial.models.spending import Account, SpendingLimit
-from memtrial.schema.model_spec import ModelSpec
+from memtrial.replay.models import faults, remote
+from memtrial.replay.models.endpoints import LangChainReader, OpenAIReader
+from memtrial.replay.models.prices import FREE
+from memtrial.replay.models.reader import Request
+from memtrial.replay.models.spending import Account, SpendingLimit
+from memtrial.schema.settings import ModelSpec
 from memtrial.strategies import ToolCall, Turn
 
 pytestmark = pytest.mark.slow

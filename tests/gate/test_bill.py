@@ -5,7 +5,7 @@ import json
 import pytest
 
 import memtrial
-from memtrial.gate.api import gate
+from memtrial.api.gate import gate
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pytest
 from helpers import cli
 
 import memtrial
-from memtrial.gate.api import gate
+from memtrial.api.gate import gate
 
 pytestmark = pytest.mark.slow
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import memtrial
-from memtrial.gate.api import gate
+from memtrial.api.gate import gate
 
 LOG = Path(__file__).parents[1] / "released/v1/log.jsonl"
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import memtrial
-from memtrial.folder.summary_file import rows_by_name
+from memtrial.replay.folder.files import rows_by_name
 from memtrial.running.options import Options
 from memtrial.schema.settings import Settings
 

@@ -11,10 +11,10 @@ from helpers import need
 from msgspec.structs import replace
 
 import memtrial
-from memtrial.analysis.money_parts import money_parts
-from memtrial.folder.database import Database
-from memtrial.folder.summary_file import read_manifest, write_summary
-from memtrial.output.markdown import escape
+from memtrial.replay.folder.database import Database
+from memtrial.replay.folder.files import read_manifest, write_summary
+from memtrial.report.money_parts import money_parts
+from memtrial.report.render import escape
 from memtrial.schema.summary import Decision
 
 pytestmark = pytest.mark.slow

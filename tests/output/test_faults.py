@@ -4,8 +4,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from memtrial.folder.summary_file import read_summary
-from memtrial.output.run_tables import strategies_table
+from memtrial.replay.folder.files import read_summary
+from memtrial.report.run_tables import strategies_table
 from memtrial.schema.table import ABSENT
 
 RELEASED = read_summary(Path(__file__).parents[1] / "released/v1/run/summary.json")

@@ -7,9 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 import memtrial
-from memtrial.folder.summary_file import read_summary
-from memtrial.output.run_tables import before_after_tables, run_tables
-from memtrial.output.terminal import print_tables
+from memtrial.replay.folder.files import read_summary
+from memtrial.report.render import print_tables
+from memtrial.report.run_tables import before_after_tables, run_tables
 from memtrial.schema import defaults
 
 RESULTS = Path(__file__).parents[2] / "results"

@@ -1,6 +1,6 @@
 from rich.console import Console
 
-from memtrial.output import terminal
+from memtrial.report import render as terminal
 from memtrial.schema.table import Table
 
 

@@ -12,14 +12,14 @@ from providers.claude import Claude, serving
 from providers.rules import blocks_of
 
 import memtrial
-from memtrial.models.endpoints import LangChainReader
-from memtrial.models.prices import FREE
-from memtrial.models.reader import Request
-from memtrial.models.remote import Stream
-from memtrial.models.spending import Account, SpendingLimit
-from memtrial.schema.model_spec import ModelSpec
+from memtrial.replay.models.endpoints import LangChainReader
+from memtrial.replay.models.prices import FREE
+from memtrial.replay.models.reader import Request
+from memtrial.replay.models.remote import Stream
+from memtrial.replay.models.spending import Account, SpendingLimit
+from memtrial.schema.settings import ModelSpec
 from memtrial.strategies import Turn
-from memtrial.strategies.conversation.cache_marks import marked_messages, marked_request
+from memtrial.strategies.messages.cache_marks import marked_messages, marked_request
 
 pytestmark = pytest.mark.slow
 

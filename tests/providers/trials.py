@@ -13,7 +13,7 @@ from providers.generated import DIALECTS, generate
 from providers.rules import blocks_of, refusals
 
 import memtrial
-from memtrial.strategies.core.registry import registered
+from memtrial.strategies.engine.registry import registered
 
 SPECS = (
     *sorted(registered()),

@@ -11,7 +11,7 @@ from agents import Recorder, agent_with, say
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 import memtrial
-from memtrial.models.embedding_cache import FILE_NAME, CachedEmbedder
+from memtrial.replay.models.embedding_cache import FILE_NAME, CachedEmbedder
 
 FROZEN = Path(__file__).parent / "v1"
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -10,8 +10,8 @@ import pytest
 from helpers import cli, command
 
 import memtrial
-from memtrial.gate.api import gate
-from memtrial.models.local_files import stamped
+from memtrial.api.gate import gate
+from memtrial.replay.models.reader import stamped
 from memtrial.running import runner
 from memtrial.strategies import Whole
 

@@ -7,8 +7,8 @@ import pytest
 from huggingface_hub import snapshot_download
 
 import memtrial
-from memtrial.models.local_reader import LocalReader
-from memtrial.models.reader import Request
+from memtrial.replay.models.local_reader import LocalReader
+from memtrial.replay.models.reader import Request
 from memtrial.schema import defaults
 from memtrial.strategies import Turn
 

@@ -4,18 +4,17 @@ import numpy as np
 import pytest
 from helpers import chat, tool_use
 
-from memtrial.models.prices import FREE, Price, Tariff
+from memtrial.replay.models.prices import FREE, Price, Tariff
 from memtrial.schema.dialogue import Case, Dialogue, Probe, ProbeLabels, Probes, Usage
 from memtrial.schema.manifest import Arm
 from memtrial.schema.records import Record, Sizes
-from memtrial.scoring.calibration import Calibration, Counts, calibrate, goodness
-from memtrial.scoring.money import costs
-from memtrial.scoring.prefix import shared_prefix
+from memtrial.scoring.bill import costs
+from memtrial.scoring.calibration import Calibration, Counts, calibrate, goodness, was_trimmed
+from memtrial.scoring.prompt_cache import shared_prefix
 from memtrial.scoring.recorded import recorded_usage
 from memtrial.scoring.replayed import views
-from memtrial.scoring.trimming import was_trimmed
-from memtrial.strategies.core.history import Fragment
-from memtrial.strategies.core.packing import Context
+from memtrial.strategies.engine.history import Fragment
+from memtrial.strategies.engine.packing import Context
 
 PRICE = Price(input=1e6, cache_read=1e5, output=4e6)
 """A dollar a token."""

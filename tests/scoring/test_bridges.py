@@ -5,16 +5,16 @@ import math
 import pytest
 from helpers import chat
 
-from memtrial.analysis.explain import explain
+from memtrial.report.explain import explain
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
 from memtrial.schema.manifest import Arm
 from memtrial.schema.record_packing import decode_records, encode_records
 from memtrial.schema.records import Record, Sizes
-from memtrial.scoring.prefix import shared_prefix
+from memtrial.scoring.prompt_cache import shared_prefix
 from memtrial.scoring.replayed import Replayed
-from memtrial.strategies.core.history import Fragment
-from memtrial.strategies.core.order import END, Bridge
-from memtrial.strategies.core.packing import Context
+from memtrial.strategies.engine.history import Fragment
+from memtrial.strategies.engine.order import END, Bridge
+from memtrial.strategies.engine.packing import Context
 
 USER, ASSISTANT = Bridge(("user",), 5), Bridge(("assistant",), 5)
 TURNS = tuple(chat(*"abcdefg"))

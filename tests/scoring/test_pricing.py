@@ -7,8 +7,8 @@ from endpoint import mock_endpoint
 from helpers import cli
 
 import memtrial
+from memtrial.running import pricing
 from memtrial.schema import defaults
-from memtrial.scoring import pricing
 
 pytestmark = pytest.mark.slow
 

@@ -7,9 +7,9 @@ from helpers import chat
 
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
 from memtrial.schema.records import Record, Sizes
-from memtrial.scoring.probe import score_dialogue
-from memtrial.strategies.core.history import Fragment
-from memtrial.strategies.core.packing import Context
+from memtrial.scoring.recall import score_dialogue
+from memtrial.strategies.engine.history import Fragment
+from memtrial.strategies.engine.packing import Context
 
 FACTS = (Fact((0, 2), ("A-17",)), Fact((3,)))
 

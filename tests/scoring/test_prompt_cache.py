@@ -3,13 +3,13 @@
 import pytest
 from helpers import chat
 
-from memtrial.models.prices import Price
+from memtrial.replay.models.prices import Price
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
 from memtrial.schema.records import Record, Sizes
-from memtrial.scoring.probe import score_dialogue
 from memtrial.scoring.prompt_cache import PromptCache
-from memtrial.strategies.core.history import Fragment
-from memtrial.strategies.core.packing import Context
+from memtrial.scoring.recall import score_dialogue
+from memtrial.strategies.engine.history import Fragment
+from memtrial.strategies.engine.packing import Context
 
 TURNS = tuple(chat(*map(str, range(120))))
 STUB = Fragment("stub", 1, stub=True)

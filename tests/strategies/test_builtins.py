@@ -10,7 +10,7 @@ from helpers import START, ScriptedChat, chat, context_of, memory_of, ranked, se
 
 from memtrial import MemtrialError
 from memtrial.strategies import Note, Query, Services, Turn, Whole
-from memtrial.strategies.core.registry import resolve
+from memtrial.strategies.engine.registry import resolve
 
 pytestmark = pytest.mark.slow
 

@@ -9,7 +9,7 @@ from histories import langchain, said
 
 import memtrial
 from memtrial.strategies import ToolCall, Turn
-from memtrial.strategies.compaction.economy import CachePrices
+from memtrial.strategies.builtin.compact.economy import CachePrices
 
 NOISE = "\n".join(f"row of plain output number {n}" for n in range(150))
 

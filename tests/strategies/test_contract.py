@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from memtrial.corpora.support import generate_support
 from memtrial.replay.player import start_player
 from memtrial.strategies import Note, Query, Turn
-from memtrial.strategies.core.memory import recall_async
-from memtrial.strategies.core.packing import pack
-from memtrial.strategies.core.prompt import assemble
-from memtrial.strategies.core.registry import parameter_model, registered, resolve
-from memtrial.strategies.core.services import turn_tokens
+from memtrial.strategies.engine.packing import pack
+from memtrial.strategies.engine.prompt import assemble
+from memtrial.strategies.engine.registry import parameter_model, registered, resolve
+from memtrial.strategies.engine.services import turn_tokens
+from memtrial.strategies.engine.strategy import recall_async
 
 pytestmark = pytest.mark.slow
 

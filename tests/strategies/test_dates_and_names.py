@@ -6,10 +6,10 @@ from langchain_core.messages import HumanMessage, ToolMessage
 
 import memtrial
 from memtrial.corpora.corpus import open_corpus
-from memtrial.folder.corpus_hash import CorpusHash
+from memtrial.replay.folder.corpus_hash import CorpusHash
 from memtrial.schema.settings import Settings
-from memtrial.strategies.conversation.conversation import Conversation
-from memtrial.strategies.conversation.turns import to_turn
+from memtrial.strategies.engine.conversation import Conversation
+from memtrial.strategies.messages.codecs import to_turn
 
 MESSAGES = [
     {"role": ("user", "assistant")[number % 2], "content": f"m{number}", "timestamp": f"2024-03-0{day}T10:00"}

@@ -8,9 +8,9 @@ import pytest
 from helpers import chat, count_words, history_of, memory_of, tool_use
 
 from memtrial.strategies import Query, Services, Turn
-from memtrial.strategies.core.packing import pack
-from memtrial.strategies.core.prompt import assemble
-from memtrial.strategies.models.embedders import MINILM_INT8, load_embedder
+from memtrial.strategies.engine.packing import pack
+from memtrial.strategies.engine.prompt import assemble
+from memtrial.strategies.text.embedders import MINILM_INT8, load_embedder
 
 pytestmark = pytest.mark.slow
 

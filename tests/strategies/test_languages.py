@@ -7,11 +7,12 @@ from langgraph.store.memory import InMemoryStore
 from memtrial.corpora.corpus import open_corpus
 from memtrial.schema.settings import Settings
 from memtrial.strategies import Turn
-from memtrial.strategies.conversation.conversation import Conversation
-from memtrial.strategies.conversation.follower import Follower
-from memtrial.strategies.conversation.setup import MemorySetup
-from memtrial.strategies.core.long_term import LongTerm
-from memtrial.strategies.models import embedders, langchain
+from memtrial.strategies.engine.config import Config
+from memtrial.strategies.engine.conversation import Conversation
+from memtrial.strategies.engine.services import LongTerm
+from memtrial.strategies.engine.thread_memory import ThreadMemory
+from memtrial.strategies.text import embedders
+from memtrial.strategies.text import embedders as langchain
 from memtrial.strategies.text.entities import entities
 from memtrial.strategies.text.language import LanguageWatch, language_of
 from memtrial.strategies.text.words import fold, holds, terms
@@ -122,8 +123,8 @@ def test_a_missing_multilingual_embedder_is_a_warning(loaded, monkeypatch):
 
 
 def test_stored_vectors_carry_the_name_of_the_chosen_embedder(loaded):
-    store, setup = InMemoryStore(), MemorySetup("store", None, None, count_words, None, None)
-    Follower(setup, LongTerm(store, embedder=setup.embedder_name)).observe(said(FRENCH))
+    store, config = InMemoryStore(), Config("store", tokenizer=count_words)
+    ThreadMemory(config, LongTerm(store, embedder=config.embedder_and_name[1])).observe(said(FRENCH))
     assert {item.value.get("embedder") for item in store.search(())} - {None} == {embedders.MULTILINGUAL}
 
 

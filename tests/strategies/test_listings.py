@@ -11,8 +11,8 @@ import pytest
 from result_forms import FORMS, blocks, comma_separated, markdown
 
 from memtrial.strategies import Turn, pieces
-from memtrial.strategies.core.pieces import pieces_in, record_values, render_excerpt
-from memtrial.strategies.topics.records import matching_records, mentioned, records, records_in_play
+from memtrial.strategies.builtin.fusion.records import matching_records, mentioned, records, records_in_play
+from memtrial.strategies.text.pieces import pieces_in, record_values, render_excerpt
 
 pytestmark = pytest.mark.slow
 

@@ -4,9 +4,9 @@ import pytest
 from helpers import chat, history_of, tool_use
 
 from memtrial.strategies import Excerpt, Note, Stub, Turn, Whole
-from memtrial.strategies.core.errors import SelectionError
-from memtrial.strategies.core.packing import pack
-from memtrial.strategies.core.prompt import assemble
+from memtrial.strategies.engine.packing import pack
+from memtrial.strategies.engine.prompt import assemble
+from memtrial.strategies.errors import SelectionError
 
 
 def test_duplicates_go_and_time_order_returns():

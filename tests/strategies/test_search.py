@@ -10,10 +10,9 @@ from helpers import START, chat, memory_of, ranked, services
 
 from memtrial import MemtrialError
 from memtrial.strategies import Query, Turn
-from memtrial.strategies.models.embedders import unit_length
-from memtrial.strategies.search.keywords import KeywordIndex
-from memtrial.strategies.search.nearest import NearestIndex
 from memtrial.strategies.text.dates import periods
+from memtrial.strategies.text.embedders import unit_length
+from memtrial.strategies.text.search import KeywordIndex, NearestIndex
 
 SMALL_TALK = [f"filler{n} remark{n}" for n in range(80)]
 

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from memtrial.strategies.core.pieces import pieces, render_excerpt
-from memtrial.strategies.models.tokenizers import load_tokenizer
+from memtrial.strategies.text.cues import intents
 from memtrial.strategies.text.entities import entities
-from memtrial.strategies.text.intents import intents
+from memtrial.strategies.text.pieces import pieces, render_excerpt
+from memtrial.strategies.text.tokenizers import load_tokenizer
 from memtrial.strategies.text.words import fold, holds, terms
 
 

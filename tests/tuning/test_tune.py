@@ -8,10 +8,10 @@ from helpers import cli
 
 import memtrial
 from memtrial.corpora.corpus import open_corpus
-from memtrial.models.prices import Price
+from memtrial.decide.candidates import candidates
+from memtrial.replay.models.prices import Price
 from memtrial.schema.settings import Settings
 from memtrial.strategies import Tuned
-from memtrial.tuning.space import candidates
 
 pytestmark = pytest.mark.slow
 

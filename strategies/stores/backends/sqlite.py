@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from memtrial.strategies.core.errors import MemtrialError
+from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.stores.rows import PAGE, Removal, Row, Swap
 
 _COLUMNS = "r.id, revision, CAST(data AS BLOB), terms, accessed, expires"

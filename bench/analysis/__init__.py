@@ -1,1 +1,0 @@
-"""Questions asked of a finished run: why a fact was lost, what to ship, what changed."""

@@ -1,0 +1,1 @@
+"""What `import memtrial` offers of the harness: it starts the work, and presents what comes back."""

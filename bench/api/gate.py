@@ -1,0 +1,61 @@
+"""The gate from Python."""
+
+import warnings
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from memtrial.api.results import Run
+from memtrial.decide.gate import Verdict, check_run, read_config
+from memtrial.replay.folder.attempt import ATTEMPT
+from memtrial.replay.folder.database import RECORDS, Database
+from memtrial.replay.folder.files import SUMMARY, read_manifest, read_summary
+from memtrial.replay.models.prices import Tariff
+from memtrial.report.gate import describe, headline
+from memtrial.schema.masking import masked
+from memtrial.schema.summary import Summary
+from memtrial.scoring.summary import summarise
+from memtrial.strategies.errors import MemtrialError
+
+
+def gate(path: Path, baseline: Path, config: Path | None) -> Verdict:
+    folder = path.parent if path.name == SUMMARY else path
+    run, accepted, rules = read_summary(path), read_summary(baseline), read_config(config)
+    if (folder / ATTEMPT).exists():
+        raise MemtrialError(f"the last run into {folder} failed or is unfinished: repeat it before the gate")
+    return check_run(run, accepted, rules, lambda: _priced_as(accepted, run, folder))
+
+
+def _priced_as(baseline: Summary, run: Summary, folder: Path) -> Summary:
+    if _rates(run.tariff) == _rates(baseline.tariff):
+        return run
+    if not (folder / RECORDS).is_file():
+        raise MemtrialError(
+            f"cannot compare with the baseline: the prices differ, and {folder} has no {RECORDS} to price again. "
+            "Give the gate the whole run folder, or renew the baseline."
+        )
+    Tariff.checked(baseline.tariff, "the baseline's tariff")
+    with closing(Database(folder)) as database:
+        return summarise(replace(read_manifest(folder), tariff=baseline.tariff), database)
+
+
+def _rates(tariff: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """A price's date and source don't change a bill."""
+    prices = {model: price for model, price in tariff.items() if isinstance(price, dict)}
+    return {
+        model: {key: value for key, value in price.items() if key not in ("dated", "source")}
+        for model, price in prices.items()
+    }
+
+
+def assert_no_regression(run: Run | str | Path, baseline: str | Path, config: str | Path | None = None) -> None:
+    """`memtrial gate` as one assertion. Runs that can't be compared raise `MemtrialError`."""
+    __tracebackhide__ = True
+    verdict = gate(run.folder if isinstance(run, Run) else Path(run), Path(baseline), Path(config) if config else None)
+    notable = [describe(check) for check in verdict.checks if check.outcome != "ok"]
+    message = masked("\n".join([headline(verdict), *notable]))
+    if not verdict.passed:
+        raise AssertionError(message)
+    if notable:
+        warnings.warn(message, stacklevel=2)

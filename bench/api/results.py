@@ -1,0 +1,228 @@
+"""A finished run, opened from its folder."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from memtrial.decide.recommend import Needs, Recommendation, decide, recommend
+from memtrial.replay.folder.database import Database
+from memtrial.replay.folder.files import read_manifest, read_summary
+from memtrial.report.bill_tables import bill_tables
+from memtrial.report.endpoint_tables import answer_tables, cost_tables, load_tables
+from memtrial.report.explain import Explanation, explain
+from memtrial.report.render import print_tables
+from memtrial.report.run_tables import before_after_tables, run_tables, strategies_table
+from memtrial.schema.dialogue import Dialogue
+from memtrial.schema.manifest import Arm
+from memtrial.schema.masking import Masker, masked
+from memtrial.schema.summary import Summary
+from memtrial.scoring.actions import ScoredAction, scored_actions
+from memtrial.scoring.answers import ScoredAnswer, scored_answers
+from memtrial.scoring.before_after import comparisons_of
+from memtrial.scoring.replayed import Replayed, all_replayed, all_timings, read_replayed
+from memtrial.strategies.errors import MemtrialError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from memtrial.report.plots import Data, Plot
+
+_MISSES_IN_A_REPORT = 5
+_QUOTING_COLUMNS = ("question", "answer", "gold", "reply", "recorded")
+
+
+class Run:
+    """A run's figures as tidy DataFrames, and the questions to ask of it. `strategy` is a row's name throughout."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self._manifest = read_manifest(self.folder)
+        self._summary = read_summary(self.folder)
+        # A SPEC may hold a password. Rows go by their masked names, as in the frames.
+        arms = [replace(arm, name=masked(arm.name)) for arm in self._manifest.arms if arm.error is None]
+        self._arms = {arm.name: arm for arm in arms}
+
+    def __repr__(self) -> str:
+        return f"<Run of {len(self._manifest.arms)} strategies on {self._manifest.corpus.title}>"
+
+    def _repr_html_(self) -> str:
+        from memtrial.report.page import tables_html
+
+        return tables_html(run_tables(self._summary))
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """For each strategy that raised or broke the contract: where, and why."""
+        return {arm.name: arm.error for arm in self._manifest.arms if arm.error}
+
+    @property
+    def figures(self) -> Summary:
+        """All of `summary.json`, typed: `run.figures.rows[0].usd_cached`."""
+        return self._summary
+
+    @cached_property
+    def summary(self) -> "DataFrame":
+        """One row for each strategy, with `_low` and `_high` columns for the 95% intervals."""
+        from memtrial.scoring.frames import summary_frame
+
+        return self._masked(summary_frame(self._summary))
+
+    @cached_property
+    def probes(self) -> "DataFrame":
+        """One row for each strategy and probe."""
+        from memtrial.scoring.frames import probes_frame
+
+        return self._masked(probes_frame(self._replayed()))
+
+    @cached_property
+    def timings(self) -> "DataFrame":
+        """One row for each timed request."""
+        from memtrial.scoring.frames import timings_frame
+
+        with closing(Database(self.folder)) as database:
+            return self._masked(timings_frame(all_timings(self._manifest, database)))
+
+    @cached_property
+    def answers(self) -> "DataFrame":
+        """One row for each answer of a run with `answers=True`, scored afresh from its stored text.
+
+        On an agent's runs, the rows are its next actions.
+        """
+        from pandas import DataFrame
+
+        with closing(Database(self.folder)) as database:
+            if self._summary.answers and self._summary.answers.actions:
+                frame = DataFrame(scored_actions(self._manifest, database), columns=ScoredAction._fields)
+            else:
+                frame = DataFrame(scored_answers(self._manifest, database), columns=ScoredAnswer._fields)
+        return self._masked(frame)
+
+    def show(self) -> None:
+        """Print the strategies' main figures, the before/after table and, for an agent's runs, the bill."""
+        print_tables(run_tables(self._summary))
+
+    def recommend(self, **limits: float | str) -> Recommendation:
+        """The cheapest row within `min_recall` (0.98), `max_p95_ms`, `max_irrelevant` and `max_prompt_tokens`.
+
+        It ranks by the bill with prompt caching, or with `by="tokens"` by tokens.
+        """
+        return recommend(self._summary, Needs.checked(limits))
+
+    def explain(self, strategy: str | None = None, probe: str | None = None, *, full: bool = False) -> None:
+        """Print one prompt and the fate of its facts: by default, the winner's worst miss, shortened."""
+        arm = self._arm(strategy)
+        if probe is None and not (probe := next(iter(self._worst_misses(arm, 1)), None)):
+            raise MemtrialError(f"{arm.name} lost no fact: name a probe, such as {self.probes['probe'].iloc[-1]}")
+        explanation, title = self._explanation(arm, probe), self._manifest.corpus.title
+        print_tables(explanation.tables(title) if full else explanation.brief_tables(title))
+
+    def plot(self, name: str = "frontier") -> "Plot":
+        """One of the report's plots, as SVG."""
+        from memtrial.report.plots import PLOTS, draw
+
+        if name not in PLOTS:
+            raise MemtrialError(f"no plot {name!r}: choose from {', '.join(PLOTS)}")
+        if (plot := draw(name, self._plot_data())) is None:
+            raise MemtrialError(f"this run did not measure what the plot {name!r} shows")
+        return plot
+
+    def report(self, *, requests_per_month: int | None = None, out: str | Path | None = None) -> Path:
+        """Write report.html, report.md and plots/, by default into the run's folder, and return the page's path."""
+        from memtrial.report.money_parts import money_parts
+        from memtrial.report.page import Report, opening
+        from memtrial.report.plots import PLOTS, draw
+
+        folder, summary, arm = self._destination(out), self._summary, self._arm(None)
+        advice = decide(summary, requests_per_month)
+        misses = [self._explanation(arm, probe) for probe in self._worst_misses(arm, _MISSES_IN_A_REPORT)]
+        priced = [self._arm(row.name) for row in (advice.baseline, advice.row) if row] or [arm]
+        with closing(Database(self.folder)) as database:
+            parts = money_parts(self._manifest, database, priced)
+        plots = {name: plot for name in PLOTS if (plot := draw(name, self._plot_data()))}
+        tables = [*(bill_tables(summary) or cost_tables(summary)), strategies_table(summary)]
+        tables += [table for make in (before_after_tables, load_tables, answer_tables) for table in make(summary)]
+        return Report(self._manifest, opening(advice, misses, parts), tables, plots, misses).write(folder)
+
+    def export(self, format: str = "csv", out: str | Path | None = None) -> list[Path]:
+        """Write the frames as `csv` or `parquet` files, by default into the run's folder."""
+        from memtrial.report.exports import export_frames
+
+        folder = self._destination(out)
+        frames = {"summary": self.summary, "probes": self.probes, "timings": self.timings}
+        frames |= {} if self.answers.empty else {"answers": self.answers}
+        return export_frames(frames, folder, format)
+
+    def _destination(self, out: str | Path | None) -> Path:
+        folder = Path(out or self.folder)
+        if folder.exists() and not os.access(folder, os.W_OK):
+            raise MemtrialError(f"{folder} is read-only: name another folder with --out")
+        return folder
+
+    def _default_row(self) -> str:
+        """The winner. The whole history loses nothing, so in its place it is the run's "after"."""
+        winner = decide(self._summary).row
+        if winner and winner.strategy != "buffer":
+            return winner.name
+        afters = [comparison.after for comparison in comparisons_of(self._summary)]
+        return next(iter(afters or [name for name in self._arms if name != "buffer"]), "buffer")
+
+    def _arm(self, name: str | None) -> Arm:
+        if not self._arms:
+            raise MemtrialError("every strategy of this run failed")
+        name = masked(name or self._default_row())
+        if name not in self._arms:
+            raise MemtrialError(f"the run has no results for {name!r}: choose from {', '.join(self._arms)}")
+        return self._arms[name]
+
+    @cached_property
+    def _mask(self) -> Masker:
+        """Knows every key that the run's dialogues hold."""
+        with closing(Database(self.folder)) as database:
+            dialogues = (case.dialogue for _, case in database.cases())
+            return Masker(text for dialogue in dialogues for text in _texts(dialogue))
+
+    def _masked(self, frame: "DataFrame") -> "DataFrame":
+        for column in frame.select_dtypes(exclude=["number", "bool"]):
+            if texts := [text for text in frame[column].unique() if isinstance(text, str)]:
+                mask = self._mask if column in _QUOTING_COLUMNS else masked
+                frame[column] = frame[column].map({text: mask(text) for text in texts})
+        return frame
+
+    def _replayed(self) -> Iterator[Replayed]:
+        with closing(Database(self.folder)) as database:
+            yield from all_replayed(self._manifest, database)
+
+    def _worst_misses(self, arm: Arm, limit: int) -> list[str]:
+        from memtrial.report.plots import worst_misses
+
+        return worst_misses(self.probes, arm.name, limit)
+
+    def _explanation(self, arm: Arm, probe: str) -> Explanation:
+        with closing(Database(self.folder)) as database:
+            for key, case in database.cases():
+                if found := next((own for own in case.labels if probe in (own, masked(own))), None):
+                    return explain(read_replayed(self._manifest, database, arm, key, case), found, self._mask)
+        raise MemtrialError(f"the run has no probe {probe!r}; `memtrial export` lists them in probes.csv")
+
+    def _plot_data(self) -> "Data":
+        from memtrial.report.plots import Data
+        from memtrial.report.style import Look
+
+        budgets = (self._arm(None).budget, None)
+        detailed = [arm.name for arm in self._arms.values() if arm.budget in budgets]
+        look = Look.of([replace(arm, name=masked(arm.name), spec=masked(arm.spec)) for arm in self._manifest.arms])
+        return Data(masked(self._manifest.corpus.title), look, self.summary, self.probes, self.timings, detailed)
+
+
+def _texts(dialogue: Dialogue) -> set[str]:
+    turns = [*dialogue.turns, *(turn for probe in dialogue.probes for turn in probe.current)]
+    return {dialogue.system, dialogue.tools, *(turn.content for turn in turns)}
+
+
+def load(folder: str | Path) -> Run:
+    """Open the run that `memtrial run --out folder` made."""
+    return Run(folder)

@@ -1,0 +1,1 @@
+"""What to ship, and whether that still holds: `tune`, `recommend` and the gate."""

@@ -1,0 +1,169 @@
+"""`memtrial.tune`."""
+
+import math
+import shutil
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from msgspec.structs import replace
+from pydantic import PositiveFloat, PositiveInt
+
+from memtrial.api.results import Run
+from memtrial.api.runs import Strategies, default_folder, run_options
+from memtrial.decide import candidates as space
+from memtrial.decide import gate_files, search
+from memtrial.decide.candidates import Candidate, finalists
+from memtrial.decide.recommend import Share
+from memtrial.decide.shipping import LEAST_DIALOGUES, LEAST_PROBES_WITH_FACTS, Limits, misses, saves_clearly, shortfall
+from memtrial.replay.folder.attempt import announce_run, check_folder
+from memtrial.replay.folder.files import disk_errors, read_summary, write_summary
+from memtrial.replay.models.prices import PriceTable
+from memtrial.replay.models.spending import SpendingLimit
+from memtrial.running.options import Options
+from memtrial.running.runner import execute
+from memtrial.schema import defaults
+from memtrial.schema.settings import Settings, Strict
+from memtrial.schema.summary import Decision, Row, Summary
+from memtrial.schema.table import percent
+from memtrial.strategies.errors import MemtrialError
+
+_UNSEARCHABLE = ("budgets", "part", "before", "after", "answers", "concurrency")
+
+
+class _Goal(Strict):
+    min_recall: Share
+    max_p95_ms: PositiveFloat | None
+    minutes: PositiveFloat | None
+    requests_per_month: PositiveInt | None
+
+
+@disk_errors()
+def tune(
+    corpus: str | Path,
+    strategies: Strategies = None,
+    *,
+    min_recall: float | str = defaults.MIN_RECALL,
+    max_p95_ms: float | None = None,
+    minutes: float | None = None,
+    requests_per_month: int | None = None,
+    **options: Unpack[Options],
+) -> Run:
+    """Find the configuration with the lowest bill within the limits, as `memtrial tune` does.
+
+    It searches on half of the dialogues for at most about `minutes`. The run that it returns is measured on the other
+    half, and its `figures.decision` names the choice.
+    """
+    given = {"min_recall": min_recall, "max_p95_ms": max_p95_ms, "minutes": minutes}
+    goal = _Goal.checked({**given, "requests_per_month": requests_per_month})
+    values = run_options(corpus, strategies, **options)
+    out, fresh, progress = values.pop("out", None), values.pop("fresh", False), values.pop("progress", False)
+    pool = values.pop("strategies", None) or space.default_strategies()
+    settings = _settings(values, goal)
+    folder = Path(out or default_folder(settings, "-tune"))
+    check_folder(folder)
+    announce_run(folder)
+    if fresh:
+        shutil.rmtree(folder / search.FOLDER, ignore_errors=True)
+
+    def say(text: str) -> None:
+        if progress:
+            print(text, file=sys.stderr, flush=True)
+
+    return _tuned(settings, pool, goal, folder, say, progress=progress)
+
+
+def _settings(values: dict[str, Any], goal: _Goal) -> Settings:
+    values.pop("budgets")
+    if refused := [name for name in _UNSEARCHABLE if values.get(name)]:
+        raise MemtrialError(f"tune has no option {refused[0]}")
+    if goal.max_p95_ms is None:
+        return Settings.checked({"reader": "none", "timed": 0, **values})
+    if values.get("reader", "none") == "none" or values.get("timed") == 0:
+        raise MemtrialError("a limit on TTFT needs --reader, and some timed probes")
+    return Settings.checked(values)
+
+
+def _tuned(
+    settings: Settings, pool: Sequence[str], goal: _Goal, folder: Path, say: Callable[[str], None], *, progress: bool
+) -> Run:
+    deadline, limits = time.monotonic() + 60 * (goal.minutes or math.inf), Limits(goal.min_recall, goal.max_p95_ms)
+    settings, found = search.survey(settings, folder / search.FOLDER)
+    tariff, spending = PriceTable(settings).tariff(), SpendingLimit(settings.max_cost)
+    caching = "without" if tariff.reader.cache_read is None else "with"
+    say(f"Pricing as {tariff.name}, {caching} prompt caching, and counting tokens with {settings.tokenizer_name}")
+    searching = search.Search(settings, folder / search.FOLDER, found, limits, deadline, spending, say)
+    lacking, candidates = _lacking(found, limits), []
+    if not lacking:
+        candidates = space.candidates(pool, searching.history_tokens(), tariff.reader)
+    chosen = finalists(searching.run(candidates), limits) if candidates else []
+
+    def held_back(candidate: Candidate | None) -> tuple[Settings, Summary]:
+        specs, budget = (("buffer", candidate.spec), candidate.budget) if candidate else (("buffer",), None)
+        part = "held-back" if found.dialogues > 1 else None
+        own = settings.model_copy(update={"part": part, "strategies": specs, "budgets": (budget,)})
+        say(f"Measuring {' and '.join(specs)} on the dialogues that were held back")
+        if execute(own, folder, fresh=False, progress=progress, spending=spending) != folder:
+            raise MemtrialError(f"{specs[-1]} failed on the dialogues that were held back")
+        return own, read_summary(folder)
+
+    name: str | None = None if lacking else "buffer"
+    reason = lacking or f"No configuration lowers the bill with recall of {percent(limits.min_recall)} or more."
+    final, summary = (settings, None) if chosen else held_back(None)
+    for attempt, candidate in enumerate(chosen):
+        final, summary = held_back(candidate)
+        row = next(row for row in summary.rows if row.strategy == candidate.spec)
+        if (objection := _objection(row, limits)) is None:
+            name, reason = row.name, _approval(attempt)
+            break
+        reason = objection
+    assert summary is not None
+    buffer = next(row for row in summary.rows if row.name == "buffer")
+    if name and (short := shortfall(summary.corpus.dialogues, buffer.probes_with_facts, limits)):
+        name, reason = None, f"Too little was held back. {short}"
+    elif name == "buffer" and (missed := list(misses(buffer, limits))):
+        name, reason = None, f"{reason} The whole history misses the limits too: {'; '.join(missed)}."
+    if controls := [spec for spec in pool if defaults.is_control(spec)]:
+        reason += f" A control ({', '.join(controls)}) is never shipped."
+    if searching.out_of_time:
+        reason += " The search ran out of time: repeat the command to go on with it."
+        name = None if name == "buffer" else name
+    else:
+        shutil.rmtree(folder / search.FOLDER)
+    decision = Decision(name, reason, limits.min_recall, searching.dialogues, len(candidates), goal.requests_per_month)
+    write_summary(folder, replace(summary, decision=decision))
+    gate_files.write_gate_files(
+        folder, final, next((r for r in summary.rows if r.name == name), None), limits.min_recall
+    )
+    return Run(folder)
+
+
+def _lacking(found: search.Survey, limits: Limits) -> str | None:
+    """How many dialogues the log lacks, if each half is to be large enough."""
+    needed = LEAST_DIALOGUES
+    if limits.min_recall and not found.probes_with_facts and found.dialogues >= needed:
+        return (
+            "No reply in the log repeats a name or a value from an earlier turn, so what a strategy forgets can't be "
+            "judged. Give longer dialogues, or --min-recall 0 to choose by the bill alone."
+        )
+    if limits.min_recall and found.probes_with_facts:
+        needed = max(needed, math.ceil(found.dialogues * LEAST_PROBES_WITH_FACTS / found.probes_with_facts))
+    if found.dialogues >= needed:
+        return None
+    return f"The log is too small to name a winner: it needs about {2 * (needed - found.dialogues)} more dialogues."
+
+
+def _objection(row: Row, limits: Limits) -> str | None:
+    if missed := list(misses(row, limits)):
+        return f"{row.name} won the search, but on the held-back dialogues {'; '.join(missed)}."
+    if not saves_clearly(row):
+        return f"{row.name} won the search, but its saving on the held-back dialogues is not clear."
+    return None
+
+
+def _approval(attempt: int) -> str:
+    if attempt:
+        return "The first choice fell short on the held-back dialogues, and this safer one holds there."
+    return "It won the search, and holds on the dialogues that were held back."

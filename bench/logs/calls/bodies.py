@@ -1,0 +1,119 @@
+"""A call from the bodies of its request and response: OpenAI's, Anthropic's, Gemini's, LangChain's or plain text."""
+
+import re
+from typing import Any
+
+from memtrial.logs.calls.call import Call, Fields, decoded, fields_of, first, session_of
+
+_LISTS = ("messages", "contents", "input", "prompt", "prompts", "args")
+_ENVELOPES = ("body", "kwargs", "json", "data")
+_SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
+_SPEAKER = re.compile(r"^(system|user|human|assistant|ai|tool): ", re.MULTILINE | re.IGNORECASE)
+
+
+def call_of(request: object, response: object) -> Call:
+    asked, answered = opened(request), opened(response)
+    call = Call(_sent(asked), _reply(answered))
+    body, result = fields_of(asked), fields_of(answered)
+    # The Responses API repeats the instructions and tools in its response.
+    holders = (body, fields_of(body.get("config")), result if "output" in result else {})
+    if system := next(filter(None, (first(holder, *_SYSTEM) for holder in holders)), None):
+        call.sent.insert(0, system_message(system))
+    call.tools = tools_of(next(filter(None, (first(holder, "tools", "functions") for holder in holders)), None))
+    # Langfuse's LangChain handler lists the tool schemas among the messages.
+    if schemas := [message["content"] for message in call.sent if _is_schema(message)]:
+        call.tools = call.tools or tools_of(schemas)
+        call.sent = [message for message in call.sent if not _is_schema(message)]
+    call.usage = first(result, "usage", "usageMetadata", "usage_metadata")
+    call.model = first(result, "model", "modelVersion", "model_version") or body.get("model")
+    call.time = first(result, "created", "created_at", "createTime")
+    conversation = body.get("conversation")
+    held = {"conversation_id": conversation.get("id") if isinstance(conversation, dict) else None}
+    call.session = session_of(body, fields_of(body.get("metadata")), held)
+    call.response_id = str(result.get("id") or "")
+    call.follows = str(body.get("previous_response_id") or result.get("previous_response_id") or "")
+    return call
+
+
+def opened(body: object) -> Any:
+    """The body, out of the string or the envelope that a gateway put it in."""
+    value = decoded(body)
+    if isinstance(value, dict) and not value.keys() & {"role", "lc", "type"} and not first(value, *_LISTS):
+        inner = decoded(first(value, *_ENVELOPES))
+        if isinstance(inner, dict):
+            return opened(inner)
+    return value
+
+
+def system_message(written: Any) -> Fields:
+    if isinstance(written, dict):
+        written = written.get("parts", [written])
+    if isinstance(written, list):
+        texts = (first(part, "text", "content") if isinstance(part, dict) else part for part in written)
+        written = "\n".join(map(str, filter(None, texts)))
+    return {"role": "system", "content": written}
+
+
+def tools_of(written: object) -> list[Any]:
+    tools = decoded(written)
+    schemas = []
+    for tool in map(fields_of, tools if isinstance(tools, list) else []):
+        for declared in first(tool, "function_declarations", "functionDeclarations") or [tool.get("function") or tool]:
+            keys = ("parameters", "input_schema", "parameters_json_schema", "parametersJsonSchema", "inputSchema")
+            schemas.append({**declared, "parameters": decoded(first(declared, *keys))})
+    return schemas
+
+
+def _is_schema(message: Any) -> bool:
+    if not isinstance(message, dict) or message.get("role") != "tool" or message.get("tool_call_id"):
+        return False
+    content = message.get("content")
+    return isinstance(content, dict) and ("function" in content or content.keys() >= {"name", "description"})
+
+
+def _sent(request: Any) -> list[Any]:
+    if isinstance(request, dict):
+        return [_message(request, "user")] if "role" in request else _sent(decoded(first(request, *_LISTS)))
+    if isinstance(request, str):
+        pieces = _SPEAKER.split(request)
+        if len(pieces) > 1 and not pieces[0]:
+            return [{"role": role, "content": text} for role, text in zip(pieces[1::2], pieces[2::2], strict=True)]
+        return [{"role": "user", "content": request}]
+    if not isinstance(request, list):
+        return []
+    # LangChain sends a batch of one prompt.
+    if len(request) == 1 and isinstance(request[0], list):
+        return _sent(request[0])
+    return [_message(message, "user") for message in request]
+
+
+def _reply(response: Any) -> list[Any]:
+    if isinstance(response, str):
+        return [_message(response, "assistant")] if response else []
+    if isinstance(response, list):
+        return [message for item in response for message in _reply(item)]
+    if not isinstance(response, dict) or response.get("error"):
+        return []
+    if choices := first(response, "choices", "candidates", "generations"):
+        return _reply(choices[0])
+    if isinstance(inner := response.get("message") or response.get("content"), dict):
+        return _reply(inner)
+    if response.keys() & {"role", "lc", "parts", "content", "tool_calls", "call_id"}:
+        return [_message(response, "assistant")]
+    if messages := response.get("messages"):
+        return _reply(messages[-1])
+    return _reply(first(response, "output", "text", "completion"))
+
+
+def _message(written: Any, role: str) -> Any:
+    """`role` is that of a message that names none."""
+    if isinstance(written, str):
+        return {"role": role, "content": written}
+    if not isinstance(written, dict):
+        return written
+    if "lc" in written and "kwargs" in written:
+        written = {"role": written["kwargs"].get("type") or written["id"][-1], **written["kwargs"]}
+    extra = written.get("additional_kwargs")
+    if isinstance(extra, dict) and extra.get("tool_calls") and not written.get("tool_calls"):
+        written = {**written, "tool_calls": extra["tool_calls"]}
+    return written if written.keys() & {"role", "type", "from"} else {"role": role, **written}

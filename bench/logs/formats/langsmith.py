@@ -1,0 +1,42 @@
+"""A run of a LangSmith export, with any child runs. A run of the type `llm` is a model call."""
+
+from collections.abc import Iterator
+
+from memtrial.logs.calls.bodies import call_of, tools_of
+from memtrial.logs.calls.call import counts, fields_of, session_of
+from memtrial.logs.dialogues import DialogueReader, Record
+from memtrial.schema.dialogue import Case
+
+
+def recognises(record: Record) -> bool:
+    return all(isinstance(run, dict) and run.keys() >= {"run_type", "inputs"} for run in _runs(record)[:1])
+
+
+def read(record: Record, reader: DialogueReader) -> Iterator[Case]:
+    for run in _runs(record):
+        extra = fields_of(run.get("extra"))
+        # A run's own `session_id` is its project.
+        metadata, trace = fields_of(extra.get("metadata") or run.get("metadata")), str(run.get("trace_id") or "")
+        if run.get("thread_id"):
+            metadata = {"thread_id": run["thread_id"], **metadata}
+        reader.calls.name_trace(trace, session_of(metadata))
+        if str(run["run_type"]).lower() == "llm":
+            call = call_of(run["inputs"], None if run.get("error") else run.get("outputs"))
+            parameters = fields_of(extra.get("invocation_params"))
+            call.tools = call.tools or tools_of(parameters.get("tools"))
+            call.usage = (
+                call.usage
+                or next((fields_of(message).get("usage_metadata") for message in call.reply), None)
+                or metadata.get("usage_metadata")
+                or counts(run.get("prompt_tokens"), run.get("completion_tokens"))
+            )
+            call.model = call.model or metadata.get("ls_model_name") or parameters.get("model")
+            call.session, call.trace, call.time = session_of(metadata), trace, run.get("start_time")
+            reader.calls.add(call, reader)
+        for child in run.get("child_runs") or ():
+            yield from read(child, reader)
+
+
+def _runs(record: Record) -> list[Record]:
+    page = record.get("runs") or record.get("items")
+    return page if isinstance(page, list) else [record]

@@ -1,0 +1,229 @@
+"""memtrial's own JSONL: one dialogue a line, with its facts and topics. docs/logs.md describes it."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from memtrial.corpora.probes import by_turn, derived_case, recorded_usage
+from memtrial.logs.dialogues import DialogueReader, Record
+from memtrial.logs.limits import DIALOGUE_TURNS, MESSAGE_CHARACTERS, BadRecord
+from memtrial.schema.dialogue import Case, Dialogue, Fact, Mark, Probe, ProbeLabels, Probes, Usage
+from memtrial.strategies import ToolCall, Turn
+from memtrial.strategies.engine.history import History
+from memtrial.strategies.messages.turn import Role
+
+VERSION = 2
+
+Text = Annotated[str, msgspec.Meta(max_length=MESSAGE_CHARACTERS)]
+Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class _Strict(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class _Usage(_Strict):
+    input_tokens: Count
+    output_tokens: Count | None = None
+    cached_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    model: str | None = None
+
+
+class _Turn(_Strict):
+    id: str
+    role: Role
+    text: Text = ""
+    speaker: str | None = None
+    time: datetime | None = None
+    visit: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+    tags: dict[str, str] = {}
+    attachments: Count = 0
+    opaque: str = ""
+    topics: tuple[str, ...] = ()
+    usage: _Usage | None = None
+
+
+class _Fact(_Strict):
+    turns: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+    words: tuple[str, ...] = ()
+    kind: Literal["value", "name", "line"] = "value"
+
+
+class _Probe(_Strict):
+    id: str = ""
+    turn: str | None = None
+    through: str | None = None
+    question: Text | None = None
+    after: str | None = None
+    time: datetime | None = None
+    facts: tuple[_Fact, ...] = ()
+    topics: tuple[str, ...] = ()
+    kind: str = "turn"
+    answer: str | None = None
+    status: Literal["scored", "unanswerable", "unresolved"] = "scored"
+
+
+class _Dialogue(_Strict):
+    memtrial: int
+    turns: Annotated[tuple[_Turn, ...], msgspec.Meta(max_length=DIALOGUE_TURNS)]
+    id: str = ""
+    system: Text = ""
+    tools: Text = ""
+    probes: tuple[_Probe, ...] | None = None
+    marks: tuple[Mark, ...] = ()
+    calls: tuple[_Probe, ...] | None = None
+    recorded_input_tokens: Count | None = None
+
+
+_TURN_FIELDS = [name for name in _Turn.__struct_fields__ if name not in ("topics", "usage")]
+
+
+def recognises(record: Record) -> bool:
+    return "memtrial" in record
+
+
+def read(record: Record, reader: DialogueReader) -> Iterator[Case]:
+    written = _decoded(record)
+    history = _history(written)
+    topics = [turn.topics for turn in written.turns]
+    usage = {n: Usage(**msgspec.structs.asdict(turn.usage)) for n, turn in enumerate(written.turns) if turn.usage}
+    turns = tuple(history.turns)
+    dialogue = Dialogue(written.id, turns, (), written.system, written.tools, written.recorded_input_tokens)
+    if written.probes is None and written.calls is None:
+        # Version 1 ignores the marks of a dialogue without probes, and stored baselines hash them.
+        yield derived_case(dialogue, reader.settings.per, topics, usage, written.marks if written.memtrial > 1 else ())
+        return
+    own = _probes(written.probes or (), f"{written.id}/p", history, topics, calls=False)
+    case = Case(replace(dialogue, probes=own.probes), own.labels, tuple(topics) if any(topics) else (), written.marks)
+    if written.calls is not None:
+        calls = _probes(written.calls, f"{written.id}/c", history, topics, calls=True)
+        starts = {probe.id: probe.at for probe in own.probes}
+        if clash := next((call.id for call in calls.probes if starts.get(call.id, call.at) != call.at), None):
+            raise BadRecord(f"a probe and a call share the id {clash!r}, but not their turn")
+        probes = tuple(replace(call, usage=usage.get(call.at + len(call.current))) for call in calls.probes)
+        case = replace(case, dialogue=replace(dialogue, probes=probes), labels=calls.labels, per_turn=own)
+    yield case
+
+
+def _decoded(record: Record) -> _Dialogue:
+    if record.get("memtrial") not in (1, VERSION):
+        raise BadRecord(f'it has "memtrial": {record.get("memtrial")!r}, and this release reads versions 1 and 2')
+    try:
+        return msgspec.json.decode(msgspec.json.encode(record), type=_Dialogue)
+    except (msgspec.MsgspecError, UnicodeError) as error:
+        raise BadRecord(str(error)) from None
+
+
+def _history(written: _Dialogue) -> History:
+    history = History(len)
+    for turn in written.turns:
+        if turn.id in history.positions:
+            raise BadRecord(f"two turns have the id {turn.id!r}")
+        history.append(Turn(**{**{name: getattr(turn, name) for name in _TURN_FIELDS}, "time": _aware(turn.time)}))
+    if history.unpaired:
+        raise BadRecord(
+            f"turn {history.turns[min(history.unpaired)].id!r} is a tool call or result without its partner"
+        )
+    return history
+
+
+def _probes(
+    written: tuple[_Probe, ...], prefix: str, history: History, topics: list[tuple[str, ...]], *, calls: bool
+) -> Probes:
+    pairs = [_probe(probe, probe.id or f"{prefix}{n}", history, topics, calls) for n, probe in enumerate(written)]
+    labels = {probe.id: own for probe, own in pairs}
+    if len(labels) < len(pairs):
+        raise BadRecord("two probes have the same id")
+    return Probes(tuple(sorted((probe for probe, _ in pairs), key=lambda probe: probe.at)), labels)
+
+
+def _aware(time: datetime | None) -> datetime | None:
+    return time.replace(tzinfo=UTC) if time and not time.tzinfo else time
+
+
+def _probe(
+    written: _Probe, name: str, history: History, topics: list[tuple[str, ...]], is_call: bool
+) -> tuple[Probe, ProbeLabels]:
+    def position(turn_id: str) -> int:
+        if turn_id not in history.positions:
+            raise BadRecord(f"probe {name} names the turn {turn_id!r}, which doesn't exist")
+        return history.positions[turn_id]
+
+    own_topics = written.topics
+    if written.turn is not None:
+        at = position(written.turn)
+        current = tuple(history.turns[at : position(written.through or written.turn) + 1])
+        if is_call:
+            if not current or current[0].role == "tool" or current[-1].tool_calls:
+                raise BadRecord(f'call {name}: from "turn" to "through" must be a user turn or a whole step')
+        elif not current or current[0].role != "user":
+            raise BadRecord(f'probe {name}: "turn" must be a user turn, and "through" no earlier')
+        own_topics = own_topics or topics[at]
+    elif written.question is not None:
+        at = len(history.turns) if written.after is None else position(written.after) + 1
+        time = _aware(written.time) or (history.turns[at - 1].time if at else None)
+        current = (Turn("question", "user", written.question, time=time),)
+    else:
+        raise BadRecord(f'probe {name} needs a "turn" or a "question"')
+    facts = tuple(Fact(tuple(sorted(map(position, fact.turns))), fact.words, fact.kind) for fact in written.facts)
+    if any(fact.turns[-1] >= at for fact in facts):
+        raise BadRecord(f"probe {name} has a fact in a turn that doesn't precede it")
+    labels = ProbeLabels(facts, own_topics if any(topics) else (), written.kind, written.answer, written.status)
+    return Probe(name, at, current), labels
+
+
+def native_line(case: Case) -> bytes:
+    dialogue = case.dialogue
+    usage = {position: _Usage(**asdict(own)) for position, own in recorded_usage(dialogue).items()}
+    topics = case.turn_topics or [()] * len(dialogue.turns)
+    turns = tuple(
+        _Turn(**{name: getattr(turn, name) for name in _TURN_FIELDS}, topics=topics[n], usage=usage.get(n))
+        for n, turn in enumerate(dialogue.turns)
+    )
+    record = _Dialogue(
+        VERSION,
+        turns,
+        dialogue.id,
+        dialogue.system,
+        dialogue.tools,
+        _written_probes(by_turn(case)),
+        case.marks,
+        _written_probes(case) if case.per_turn else None,
+        dialogue.recorded_input_tokens,
+    )
+    return msgspec.json.encode(record) + b"\n"
+
+
+def _written_probes(case: Case) -> tuple[_Probe, ...]:
+    return tuple(_written_probe(probe, case.labels[probe.id], case.dialogue.turns) for probe in case.dialogue.probes)
+
+
+def _written_probe(probe: Probe, labels: ProbeLabels, turns: tuple[Turn, ...]) -> _Probe:
+    question, last = probe.current[0], probe.current[-1]
+    where: dict[str, Any]
+    if turns[probe.at : probe.at + 1] == (question,):
+        where = {"turn": question.id, "through": last.id if last is not question else None}
+    else:
+        where = {
+            "question": question.text,
+            "after": turns[probe.at - 1].id if probe.at else None,
+            "time": question.time,
+        }
+    facts = tuple(
+        _Fact(tuple(turns[position].id for position in fact.turns), fact.words, fact.kind) for fact in labels.facts
+    )
+    return _Probe(
+        probe.id,
+        **where,
+        facts=facts,
+        topics=labels.topics,
+        kind=labels.kind,
+        answer=labels.answer,
+        status=labels.status,
+    )

@@ -1,1 +1,0 @@
-"""Tables and pages. They compute no figure."""

@@ -1,0 +1,19 @@
+"""Other libraries' memories, and users' middleware, measured as they are. Their output is never mended."""
+
+PEERS = {
+    "lc-trim": "memtrial.replay.peers.current:Trim",
+    "lc-summarization": "memtrial.replay.peers.current:summarization",
+    "lc-context-editing": "memtrial.replay.peers.current:context_editing",
+    "agents-trimmer": "memtrial.replay.peers.agents_sdk:Trimmer",
+    "langmem": "memtrial.replay.peers.current:LangMem",
+    "lc-window": "memtrial.replay.peers.classic:window",
+    "lc-token-buffer": "memtrial.replay.peers.classic:token_buffer",
+    "lc-summary-buffer": "memtrial.replay.peers.classic:summary_buffer",
+    "lc-vector": "memtrial.replay.peers.classic:vector",
+}
+OUTSIDE_PEERS = {
+    "mem0": "memtrial.replay.peers.mem0_memory:Mem0",
+    "llamaindex": "memtrial.replay.peers.llamaindex_memory:LlamaIndex",
+    "deepagents": "memtrial.replay.peers.deepagents_summary:summarization",
+}
+"""Those that `make peers` installs."""

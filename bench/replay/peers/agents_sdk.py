@@ -1,0 +1,89 @@
+"""The OpenAI Agents SDK's tool-output trimmer. Only its filter runs: no runner, no client and no tracing."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module, metadata, util
+from types import ModuleType
+from typing import Annotated, Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from pydantic import Field
+
+from memtrial.replay.peers.peer import Messages, Peer
+from memtrial.strategies.errors import MemtrialError
+
+
+@cache
+def _sdk() -> ModuleType:
+    os.environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
+    try:
+        source = str(metadata.distribution("openai-agents").locate_file("agents/__init__.py"))
+    except metadata.PackageNotFoundError:
+        raise MemtrialError("it needs openai-agents: install memtrial's extra, as in pip install '.[peers]'") from None
+    found = util.find_spec("agents")
+    sdk = _imported() if found and found.origin == source else _imported_past_a_namesake(source)
+    sdk.set_tracing_disabled(True)
+    return sdk
+
+
+def _imported() -> ModuleType:
+    import_module("agents.extensions")
+    return import_module("agents")
+
+
+def _imported_past_a_namesake(source: str) -> ModuleType:
+    """Many projects have an `agents` module of their own. It has its name back once the SDK is loaded."""
+    hidden = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "agents"}
+    spec = util.spec_from_file_location("agents", source)
+    assert spec and spec.loader
+    sys.modules["agents"] = util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(sys.modules["agents"])
+        return _imported()
+    finally:
+        del sys.modules["agents"]
+        sys.modules.update(hidden)
+
+
+class Trimmer(Peer):
+    """The OpenAI Agents SDK's `ToolOutputTrimmer`. It knows no budget, and spares all since the last user message."""
+
+    def __init__(
+        self,
+        recent_turns: Annotated[int, Field(gt=0, description="The newest user messages whose results stay whole")] = 2,
+        max_output_chars: Annotated[int, Field(gt=0, description="Longer results are trimmed")] = 500,
+        preview_chars: Annotated[int, Field(ge=0, description="Characters that a trimmed result keeps")] = 200,
+    ) -> None:
+        self._agent = _sdk().Agent(name="memtrial")
+        self._run_config = _sdk().run_config
+        self._trim = _sdk().extensions.ToolOutputTrimmer(
+            recent_turns=recent_turns, max_output_chars=max_output_chars, preview_chars=preview_chars
+        )
+
+    def send(self, system: Messages, history: Messages, current: Messages) -> Sequence[BaseMessage]:
+        messages = [*history, *current]
+        given = self._run_config.ModelInputData(
+            input=[item for message in messages for item in _items(message)],
+            instructions=system[0].text if system else None,
+        )
+        trimmed = self._trim(self._run_config.CallModelData(model_data=given, agent=self._agent, context=None))
+        # It changes results alone, and keeps their order.
+        outputs = (item["output"] for item in trimmed.input if item["type"] == "function_call_output")
+        sent = [m.model_copy(update={"content": next(outputs)}) if m.type == "tool" else m for m in messages]
+        return [*system, *sent]
+
+
+def _items(message: BaseMessage) -> list[dict[str, Any]]:
+    """As the Responses API has it."""
+    if isinstance(message, ToolMessage):
+        return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": str(message.text)}]
+    role = {"human": "user", "ai": "assistant"}.get(message.type, "system")
+    calls = [
+        {"type": "function_call", "call_id": call["id"], "name": call["name"], "arguments": json.dumps(call["args"])}
+        for call in (message.tool_calls if isinstance(message, AIMessage) else ())
+    ]
+    said = [{"type": "message", "role": role, "content": str(message.text)}] if message.text or not calls else []
+    return [*said, *calls]

@@ -1,0 +1,142 @@
+"""Where a peer's output came from: turns by id or exact text, and notes for the rest."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from memtrial.strategies import Turn
+from memtrial.strategies.engine.history import Fragment, History
+from memtrial.strategies.engine.packing import Context
+from memtrial.strategies.engine.services import turn_tokens
+from memtrial.strategies.messages.arguments import as_object
+from memtrial.strategies.text.pieces import pieces_in, render_excerpt
+
+_LABEL = re.compile(r"\A\w{1,12}:\s*")
+
+
+@dataclass
+class Attribution:
+    sent: list[int | Turn] = field(default_factory=list)
+    """The messages in their order: a whole turn's position, or else the message itself."""
+    positions: list[int] = field(default_factory=list)
+    excerpts: dict[int, Fragment] = field(default_factory=dict)
+    notes: list[Fragment] = field(default_factory=list)
+    memory_tokens: int = 0
+    fixed_tokens: int = 0
+    has_question: bool = False
+    pinned: list[int] = field(default_factory=list)
+
+    @property
+    def context(self) -> Context:
+        turns = [position for position in dict.fromkeys(self.positions) if position not in self.pinned]
+        return Context(self.memory_tokens, turns, self.excerpts, self.notes, pinned=self.pinned)
+
+
+class Attributor:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._by_first_line: dict[str, list[int]] = {}
+        self._indexed = 0
+
+    def attribute(
+        self, messages: Sequence[Turn], system: str, current: Sequence[Turn], pinned: Sequence[int] = ()
+    ) -> Attribution:
+        for position in range(self._indexed, len(self._history.turns)):
+            first_line = _lines(self._history.turns[position].content)[0]
+            self._by_first_line.setdefault(first_line, []).append(position)
+        self._indexed = len(self._history.turns)
+        found, unseen = Attribution(), list(current)
+        # Newest first: of two turns with the same text, the later one is the likelier source.
+        for message in reversed(messages):
+            if own := self._of_current(message, unseen, found):
+                unseen.remove(own)
+                found.has_question |= own is current[0] and own.text.strip() in message.text
+            if own or (message.role == "system" and message.text == system):
+                found.fixed_tokens += turn_tokens(message, self._history.count_tokens)
+                found.sent.append(message)
+            else:
+                self._add_memory(message, found)
+        for listed in (found.sent, found.positions, found.notes):
+            listed.reverse()
+        # What every strategy sends outside the budget is no part of a peer's memory either.
+        found.pinned = [position for position in pinned if position in found.sent]
+        pinned_tokens = sum(self._history.tokens[position] for position in found.pinned)
+        found.memory_tokens -= pinned_tokens
+        found.fixed_tokens += pinned_tokens
+        if tasks := [position for position in pinned if self._history.turns[position].role == "user"]:
+            found.has_question &= tasks[-1] in found.positions
+        return found
+
+    def _of_current(self, message: Turn, unseen: list[Turn], found: Attribution) -> Turn | None:
+        by_id = next((turn for turn in unseen if turn.id == message.id), None)
+        if by_id or message.id in self._history.positions or found.positions:
+            return by_id
+        return next(
+            (turn for turn in reversed(unseen) if turn.role == message.role and _says_the_same(turn, message)), None
+        )
+
+    def _add_memory(self, message: Turn, found: Attribution) -> None:
+        history = self._history
+        tokens = turn_tokens(message, history.count_tokens)
+        position = history.positions.get(message.id)
+        if position is not None and _says_the_same(history.turns[position], message):
+            sources, rest = [position], ""
+        elif position is not None and _is_shortened(history.turns[position], message):
+            arguments = tuple(call.arguments for call in message.tool_calls)
+            same_calls = len(arguments) == len(history.turns[position].tool_calls)
+            found.excerpts[position] = Fragment(message.text, tokens, arguments if arguments and same_calls else None)
+            found.positions.append(position)
+            found.sent.append(message)
+            found.memory_tokens += tokens
+            return
+        else:
+            sources, rest = self._quoted(message.content, found.positions)
+        quoted = sum(history.tokens[source] for source in sources)
+        whole = len(sources) == 1 and _says_the_same(history.turns[sources[0]], message)
+        extra = 0 if whole else max(tokens - quoted, history.count_tokens(rest))
+        found.sent.append(sources[0] if whole else message)
+        found.positions += reversed(sources)
+        found.notes += [Fragment(rest, extra)] * bool(extra)
+        found.memory_tokens += quoted + extra
+
+    def _quoted(self, text: str, later: list[int]) -> tuple[list[int], str]:
+        """The turns that the text holds as whole lines, bare or after a label such as "Human: ", and what remains."""
+        lines, sources, rest, index = _lines(text), list[int](), [], 0
+        while index < len(lines):
+            bare = _LABEL.sub("", lines[index])
+            candidates = [
+                (position, len(own))
+                for first in dict.fromkeys((lines[index], bare))
+                for position in self._by_first_line.get(first, ())
+                if first
+                and (own := _lines(self._history.turns[position].content))[1:] == lines[index + 1 : index + len(own)]
+            ]
+            if candidates:
+                follows = sources[-1] + 1 if sources else None
+                position, length = max(candidates, key=lambda c: (c[0] == follows, not later or c[0] < later[-1], c))
+                sources.append(position)
+            else:
+                rest += [lines[index]] * bool(bare.strip())
+                length = 1
+            index += length
+        return sources, "\n".join(rest)
+
+
+def _lines(text: str) -> list[str]:
+    """Peers may trim the space around a message, which changes nothing that it says."""
+    return [line.strip() for line in text.split("\n") if line.strip()] or [""]
+
+
+def _says_the_same(turn: Turn, message: Turn) -> bool:
+    return replace(turn, tool_calls=()).content.strip() == message.text and _calls(turn) == _calls(message)
+
+
+def _calls(turn: Turn) -> list[tuple[str, object]]:
+    return [(call.id, as_object(call.arguments)) for call in turn.tool_calls]
+
+
+def _is_shortened(turn: Turn, message: Turn) -> bool:
+    """A changed call or result keeps its place in the prompt, which decides what a cache can reuse."""
+    if message.tool_calls or message.role == turn.role == "tool":
+        return True
+    return render_excerpt(turn.text, pieces_in(turn.text, message.text)) == message.text

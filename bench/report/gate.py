@@ -1,0 +1,93 @@
+"""The gate's verdict for a terminal, a pull request and a CI system."""
+
+import re
+from dataclasses import astuple
+from xml.etree import ElementTree
+
+from memtrial.decide.gate import Check, Verdict
+from memtrial.report.render import escape, grid
+from memtrial.schema.masking import masked
+from memtrial.schema.table import Table
+
+_COLUMNS = ["Strategy", "Figure", "Baseline", "Now", "Change", "Allowed", "Result"]
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_HEADING = "### memtrial"
+_SUITE = "memtrial gate"
+_RATIOS = "Times are multiples of a reference measured in the same run, with the 95% interval of their change."
+
+
+def headline(verdict: Verdict) -> str:
+    failed = sum(check.outcome == "FAIL" for check in verdict.checks)
+    noisy = sum(check.outcome == "too noisy" for check in verdict.checks)
+    unchecked = sum(check.outcome == "not checked" for check in verdict.checks)
+    return (
+        f"Gate {'passed' if verdict.passed else 'FAILED'} on {verdict.title}: "
+        f"{failed} of {len(verdict.checks)} checks found a regression."
+        + (f" The machine was too noisy to tell on {noisy}; a larger --timed helps." if noisy else "")
+        + (f" {unchecked} could not be made." if unchecked else "")
+    )
+
+
+def describe(check: Check) -> str:
+    against = f" against {check.baseline}: {check.change}" if check.change else ""
+    return f"{check.strategy}: {check.figure} is {check.now}{against}, allowed {check.allowed} ({check.outcome})"
+
+
+def gate_table(verdict: Verdict) -> Table:
+    return _table(verdict.checks, [_RATIOS, headline(verdict)])
+
+
+def gate_markdown(verdict: Verdict) -> str:
+    notable = [check for check in verdict.checks if check.outcome != "ok"]
+    everything = f"<details><summary>All checks</summary>\n\n{grid(_table(verdict.checks, []))}\n\n</details>"
+    parts = [
+        _HEADING,
+        escape(headline(verdict)),
+        grid(_table(notable, [])) if notable else "",
+        everything,
+        _RATIOS,
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def error_markdown(message: str) -> str:
+    return f"{_HEADING}\n\nGate error: {escape(' '.join(message.split()))}\n"
+
+
+def is_verdict(text: str) -> bool:
+    """Whether a file holds what the gate wrote, and nothing more."""
+    markdown = rf"{_HEADING}\n\n(Gate error: [^\n]*|Gate .*{re.escape(_RATIOS)})"
+    junit = rf'<testsuites>\s*<testsuite name="{_SUITE}".*</testsuites>'
+    return bool(re.fullmatch(f"{markdown}|{junit}", text.strip(), re.DOTALL))
+
+
+def gate_junit(verdict: Verdict) -> str:
+    cases = []
+    for check in verdict.checks:
+        case = ElementTree.Element("testcase", classname=check.strategy, name=check.figure)
+        if check.outcome != "ok":
+            ElementTree.SubElement(case, "failure" if verdict.fails(check) else "skipped", message=describe(check))
+        cases.append(case)
+    return _suite(cases)
+
+
+def error_junit(message: str) -> str:
+    case = ElementTree.Element("testcase", classname="memtrial", name="comparable with the baseline")
+    ElementTree.SubElement(case, "error", message=message)
+    return _suite([case])
+
+
+def _suite(cases: list[ElementTree.Element]) -> str:
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name=_SUITE, tests=str(len(cases)))
+    for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(attribute, str(sum(case.find(tag) is not None for case in cases)))
+    suite.extend(cases)
+    for element in root.iter():
+        element.attrib = {name: masked(text) for name, text in element.attrib.items()}
+    ElementTree.indent(root)
+    return _NOT_XML.sub("\ufffd", ElementTree.tostring(root, encoding="unicode")) + "\n"
+
+
+def _table(checks: list[Check], notes: list[str]) -> Table:
+    return Table("Against the baseline", _COLUMNS, [astuple(check) for check in checks], notes, text_columns=(0, 1, 6))

@@ -1,1 +1,0 @@
-"""What `memtrial store` measures and prints."""

@@ -1,0 +1,115 @@
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from memtrial.strategies import Query, Selection, Services, Strategy, Turn, Whole
+from memtrial.strategies.builtin.fusion.records import matching_records
+from memtrial.strategies.builtin.fusion.signals import TRAITS, Search, SignalIndex
+from memtrial.strategies.builtin.fusion.topics import acts_of
+from memtrial.strategies.engine.registry import switched_off
+from memtrial.strategies.text.cues import asks, subject_terms
+from memtrial.strategies.text.embedders import Vectors
+from memtrial.strategies.text.search import Column
+
+# Log-odds that a turn is evidence, from scripts/fit_weights.py.
+WEIGHTS = {
+    "keywords": 0.06, "meaning": 0.68, "neighbours": 0.48, "visit": 0.41, "speaker": 2.66, "when": 0.22, "date": 2.97,
+    "first person": 0.48, "novelty": 0.51, "lateness": -0.26, "question": -0.65, "length": 0.01, "identifiers": 1.58,
+    "tool result": 0.72,
+}  # fmt: skip
+PARTS = (*(name for name in WEIGHTS if name not in TRAITS), "traits", "cost", "stopping")
+_RETIRED = ("reply",)
+"""Names that `without` still takes, of signals that are no longer used."""
+
+_SHORT_HISTORY = 30
+_TURNS_PER_GUESS = 4
+_CLEAR_SIMILARITY = 0.6
+_CLEAR_COVERAGE = 0.6
+_CLEAR_MATCHES = 2
+_RECOLLECTS = 0.2
+
+
+class Hybrid(Strategy):
+    """Search by keywords, meaning, speaker and date, ranked by the odds of being evidence for each token spent."""
+
+    def __init__(
+        self,
+        services: Services,
+        turns: Annotated[int | None, Field(gt=0, description="At most this many turns (10)")] = None,
+        without: Annotated[str, Field(description=f"Parts to turn off, joined by +: {', '.join(PARTS)}")] = "",
+    ) -> None:
+        self._services = services
+        self._limit = services.count_limit(turns, 10)
+        self._off = switched_off(without, (*PARTS, *_RETIRED))
+        self._trait_weights = np.array([WEIGHTS[name] * ("traits" not in self._off) for name in TRAITS])
+        self._trait_weights[TRAITS.index("length")] -= "cost" not in self._off
+        self.index = SignalIndex()
+        self._priors = Column()
+
+    def observe(self, turn: Turn) -> None:
+        if not turn.text.strip():
+            return
+        if turn.role == "tool":
+            # Tool traffic is long, and found by its values or by the words around it, so it is not worth embedding.
+            if self.index.turns:
+                self._add(turn, self.index.vectors.values[-1])
+        else:
+            self._add(turn, self._services.shared_embedding(turn.content))
+
+    def _add(self, turn: Turn, vector: Vectors) -> None:
+        self.index.add(turn, vector, self._services.turn_tokens(turn), acts_of(vector, self._services)["tells-when"])
+        self._priors.append(self.index.traits.values[-1] @ self._trait_weights)
+
+    def forget(self, turn_ids: Collection[str]) -> None:
+        old, self.index, self._priors = self.index, SignalIndex(), Column()
+        for turn, vector in zip(old.turns, old.vectors.values, strict=True):
+            if turn.id not in turn_ids:
+                self._add(turn, vector)
+
+    def search(self, query: Query) -> Search:
+        subject, speakers = self.index.subject(query.text)
+        vector = self._services.shared_embedding(subject, query=True)
+        return self.index.search(query, subject, speakers, vector, acts_of(vector, self._services))
+
+    def recall(self, query: Query) -> Iterator[Selection]:
+        if not self.index.turns:
+            return
+        query = Query(query.search_text, query.time)
+        search, scores = self.search(query), self._priors.values.copy()
+        for name, values in self.index.signals(search):
+            if name not in self._off:
+                scores += np.float32(WEIGHTS[name]) * values
+        for row in islice(self._worth_sending(search, scores), self._limit):
+            turn = self.index.turns[row]
+            yield matching_records(turn, query.text) if turn.role == "tool" else Whole(turn.id)
+
+    def _worth_sending(self, search: Search, scores: Vectors) -> Iterator[int]:
+        """Some turn always ranks first. The shorter the history, the more likely that it is no answer at all."""
+        asked = search.query.text
+        guesses = max(0, len(scores) - _SHORT_HISTORY) // _TURNS_PER_GUESS
+        if "stopping" in self._off:
+            guesses = len(scores)
+        elif not subject_terms(asked) and not asks(asked):
+            return
+        elif guesses < _SHORT_HISTORY and search.acts["recollection"] > _RECOLLECTS:
+            guesses += _CLEAR_MATCHES
+        best = _best_first(scores)
+        yield from islice(best, guesses)
+        if guesses < _CLEAR_MATCHES:
+            covered = search.keywords.own > _CLEAR_COVERAGE * search.keywords.rarity
+            clear = covered | (search.similarity > _CLEAR_SIMILARITY)
+            yield from islice((row for row in best if clear[row]), _CLEAR_MATCHES - guesses)
+
+
+def _best_first(scores: Vectors) -> Iterator[int]:
+    """Sorts only as far as is read. Of equal scores, the newer turn comes first."""
+    count, ceiling = 96, np.inf
+    while ceiling > -np.inf:
+        floor = np.partition(scores, -count)[-count] if count < len(scores) else -np.inf
+        rows: NDArray[np.intp] = np.flatnonzero((scores >= floor) & (scores < ceiling))
+        yield from rows[np.argsort(scores[rows], kind="stable")[::-1]].tolist()
+        count, ceiling = count * 8, floor

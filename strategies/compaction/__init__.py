@@ -1,1 +1,0 @@
-"""What `compact` keeps of an old step, and when a rewrite pays."""

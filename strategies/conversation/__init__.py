@@ -1,1 +1,0 @@
-"""The one object that decides what each model call sees, in any format of messages."""

@@ -1,1 +1,0 @@
-"""The formats of messages that a `Conversation` takes and returns."""

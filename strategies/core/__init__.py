@@ -1,1 +1,0 @@
-"""The types, the packing and the registry that every strategy shares."""

@@ -1,1 +1,0 @@
-"""Where the records are in a tool's output, whatever its form. Nothing here evaluates the text."""

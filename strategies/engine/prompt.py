@@ -1,0 +1,101 @@
+"""The prompt: system prompt, notes, the packed turns in time order, and the current exchange."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
+
+from memtrial.strategies.engine.history import Fragment
+from memtrial.strategies.engine.order import END
+from memtrial.strategies.engine.packing import NOTE_SEPARATOR, Context
+from memtrial.strategies.engine.services import date_prefix
+from memtrial.strategies.messages.turn import PLACEHOLDER, Turn
+
+
+def assemble(
+    system: str,
+    turns: Sequence[Turn],
+    context: Context,
+    current: Sequence[Turn],
+    *,
+    whole: bool = False,
+    dates: bool = False,
+) -> list[Turn]:
+    """The messages to send. `current` is the end of the prompt, which is never cut.
+
+    With `whole`, excerpts and stubs are not put in, for a caller that needs only the order. With `dates`, a recalled
+    turn begins with its date where that changes.
+    """
+    messages = [Turn("system", "system", system)] if system else []
+    if context.notes:
+        # A note repeats what users wrote, so it doesn't get the system role's authority.
+        messages.append(Turn("notes", "user", NOTE_SEPARATOR.join(note.text for note in context.notes)))
+    positions = sorted([*context.turns, *context.pinned])
+    recalled = list(map(turns.__getitem__, positions))
+    for position in () if whole else context.excerpts:
+        recalled[bisect_left(positions, position)] = shown(turns, context, position)
+    if dates:
+        recalled = with_dates(recalled, {turns[position].id for position in context.pinned})
+    places = {len(positions) if after == END else bisect_left(positions, after): after for after in context.bridges}
+    for index, after in sorted(places.items(), reverse=True):
+        recalled[index:index] = [
+            Turn(f"gap-{after}-{role}", role, PLACEHOLDER) for role in context.bridges[after].roles
+        ]
+    return [*messages, *_with_transcripts_quoted(recalled), *current]
+
+
+def shown(turns: Sequence[Turn], context: Context, position: int) -> Turn:
+    """A packed turn as the model sees it."""
+    excerpt = context.excerpts.get(position)
+    return turns[position] if excerpt is None else excerpt.in_place_of(turns[position])
+
+
+def _with_transcripts_quoted(recalled: list[Turn]) -> list[Turn]:
+    if not any(map(attrgetter("speaker"), recalled)):
+        return recalled
+    messages = []
+    for quoted, run in groupby(recalled, key=lambda turn: bool(turn.speaker)):
+        if quoted:
+            messages.append(Turn("transcript", "user", "\n".join(turn.content for turn in run)))
+        else:
+            messages.extend(run)
+    return messages
+
+
+def with_dates(recalled: list[Turn], pinned: set[str]) -> list[Turn]:
+    """Each date once, where it changes. A turn that must be sent exactly as it came leaves its date to the next."""
+    dated, last = [], ""
+    for turn in recalled:
+        prefix = date_prefix(turn)
+        if prefix in ("", last) or turn.id in pinned or turn.attachments or turn.opaque or turn.rules.whole:
+            dated.append(turn)
+        else:
+            dated.append(replace(turn, text=prefix + turn.text))
+            last = prefix
+    return dated
+
+
+class Prompts:
+    """A turn that is shortened as it was at the last call is the same object again, so it is quick to recognise."""
+
+    def __init__(self) -> None:
+        self.last: list[Turn] = []
+        self._shortened: dict[int, tuple[Turn, Fragment, Turn]] = {}
+
+    def assemble(self, turns: list[Turn], context: Context, end: int, *, dates: bool = False) -> list[Turn]:
+        shown, before, self._shortened = list(turns), self._shortened, {}
+        for position, fragment in context.excerpts.items():
+            turn, known = turns[position], before.get(position)
+            if known is None or known[0] is not turn or known[1] is not fragment:
+                known = turn, fragment, fragment.in_place_of(turn)
+            self._shortened[position], shown[position] = known, known[2]
+        self.last = assemble("", shown, context, turns[end:], whole=True, dates=dates)
+        return self.last
+
+    def shortened(self) -> int:
+        """The length of the last prompt up to its last stub or excerpt."""
+        if not self._shortened:
+            return 0
+        last = self._shortened[max(self._shortened)][2]
+        return next((length for length in range(len(self.last), 0, -1) if self.last[length - 1].id == last.id), 0)

@@ -1,0 +1,127 @@
+"""A memory that follows a thread's turns, and is rebuilt when they are not those that it observed."""
+
+import asyncio
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+
+from memtrial.strategies.engine.config import Config
+from memtrial.strategies.engine.core import ConversationCore, current_start
+from memtrial.strategies.engine.history import History
+from memtrial.strategies.engine.packing import Context
+from memtrial.strategies.engine.services import Chat, Completion, LongTerm
+from memtrial.strategies.errors import MemtrialError
+from memtrial.strategies.messages.turn import Turn
+from memtrial.strategies.text.embedders import BatchingEmbedder, MultilingualEmbedder
+from memtrial.strategies.text.language import LanguageWatch
+
+Replies = Mapping[str, str | None]
+"""What the chat model answered, by a digest of the prompt. None for a call that failed."""
+
+
+class RememberedChat:
+    def __init__(self, chat: Chat, history: History) -> None:
+        self.known: Replies = {}
+        self.used: dict[str, str | None] = {}
+        self._chat = chat
+        self._history = history
+
+    def complete(self, prompt: str, max_tokens: int) -> Completion:
+        key = hashlib.sha256(f"{len(self._history.turns)}:{prompt}".encode()).hexdigest()[:24]
+        if key in self.known:
+            text = self.used[key] = self.known[key]
+            if text is None:
+                raise RuntimeError("this call failed when it was first made")
+            return Completion(text, 0, 0)
+        self.used[key] = None
+        completion = self._chat.complete(prompt, max_tokens)
+        self.used[key] = completion.text
+        return completion
+
+
+class ThreadMemory:
+    def __init__(self, config: Config, long_term: LongTerm | None = None) -> None:
+        self._config = config
+        self._long_term = long_term
+        self._embedder = BatchingEmbedder(config.embedder_and_name[0])
+        self._language = LanguageWatch()
+        self._multilingual: MultilingualEmbedder | None = None
+        self._core: ConversationCore | None = None
+        self._chat: RememberedChat | None = None
+        self.replies: Replies = {}
+
+    def observe(self, turns: list[Turn]) -> ConversationCore:
+        self._choose_embedder(turns)
+        return self._observe(turns)
+
+    def _choose_embedder(self, turns: list[Turn]) -> None:
+        if self._config.embedder:
+            return
+        english = self._language.is_english(turns)
+        if english != (self._multilingual is None):
+            self._multilingual = None if english else MultilingualEmbedder()
+            self._embedder, self._core = BatchingEmbedder(self._multilingual or self._config.embedder_and_name[0]), None
+
+    def _place(self) -> LongTerm | None:
+        if self._long_term and self._multilingual and self._config.uses_long_term:
+            return replace(self._long_term, embedder=self._multilingual.name)
+        return self._long_term
+
+    def _observe(self, turns: list[Turn]) -> ConversationCore:
+        # The core is taken out while it is in use, so that one that has raised is never seen again.
+        core, self._core = self._core, None
+        if core is None or turns[: len(core.history.turns)] != core.history.turns:
+            history = History(self._config.count_tokens, dates=self._config.dates)
+            self._chat = RememberedChat(self._config.chat, history) if self._config.chat else None
+            core = self._config.start(history, self._embedder, self._chat, self._place())
+        new = turns[len(core.history.turns) :]
+        self._embedder.expect(new)
+        if self._chat:
+            self._chat.known = self.replies
+        try:
+            for turn in new:
+                core.observe(turn)
+        finally:
+            self._embedder.expect(())
+            self._keep_replies(complete=len(core.history.turns) == len(turns))
+        self._check(core)
+        self._core = core
+        return core
+
+    def context(self, turns: list[Turn], end: int, loop: asyncio.AbstractEventLoop | None = None) -> Context:
+        """For the call that `turns[end:]` ends. With `loop`, the recall is the strategy's async one, and runs there."""
+        self._choose_embedder(turns)
+        core, self._core = self._observe(turns[:end]), None
+        if loop:
+            context = asyncio.run_coroutine_threadsafe(core.acontext(turns[end:]), loop).result()
+        else:
+            context = core.context(turns[end:])
+        self._keep_replies(complete=True)
+        self._check(core)
+        self._core = core
+        return context
+
+    def never_cut(self, turns: list[Turn]) -> bool:
+        """Whether every earlier call was sent its whole history. Those calls are played again to find out."""
+        if self._config.uses_long_term:
+            return False
+        again = ThreadMemory(self._config)
+        again.replies = self.replies
+        for reply in (n for n, turn in enumerate(turns) if n and turn.role == "assistant"):
+            end = current_start(turns, self._config.per, reply)
+            if not is_whole(again.context(turns[:reply], end), end):
+                return False
+        return True
+
+    def _keep_replies(self, *, complete: bool) -> None:
+        if self._chat:
+            used = {key: text for key, text in self._chat.used.items() if text is not None or not self._config.strict}
+            self.replies = used if complete else {**self.replies, **used}
+
+    def _check(self, core: ConversationCore) -> None:
+        if core.services.take_usage().get("llm_failures") and self._config.strict:
+            raise MemtrialError("the strategy's call to its chat model failed")
+
+
+def is_whole(context: Context, turns: int) -> bool:
+    return len(context.turns) + len(context.pinned) == turns and not context.excerpts and not context.notes

@@ -1,1 +1,0 @@
-"""Strategies whose memories last across visits, in any LangGraph `BaseStore`."""

@@ -1,0 +1,1 @@
+"""The `Message`, and a codec for each format. Live calls and logs are both read here."""

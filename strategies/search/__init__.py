@@ -1,1 +1,0 @@
-"""Indexes that grow one turn at a time."""

@@ -1,0 +1,141 @@
+"""Indexes that grow turn by turn, for a search by keywords or by meaning."""
+
+import math
+from array import array
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import faiss
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from memtrial.strategies.text.embedders import Vectors
+
+_SATURATION = 1.2
+_LENGTH_PENALTY = 0.4
+_REACH = 2
+_AROUND = np.arange(2 * _REACH + 1)[:, None]
+EXACT_UP_TO = 20_000
+# Rows enter the graph in small steps that outpace the history, so no `add` waits for a whole build.
+# FAISS links up to 100 rows on one thread, which makes the graph the same every time.
+_STEP = 96
+_STEP_EVERY = 32
+_LINKS = 24
+_BUILD_BREADTH = 64
+_SEARCH_BREADTH = 192
+
+
+class Column:
+    def __init__(self, dtype: DTypeLike = np.float32) -> None:
+        self._rows: NDArray[Any] = np.empty(0, dtype)
+        self.values = self._rows
+
+    def append(self, row: ArrayLike) -> None:
+        size = len(self.values)
+        if size == len(self._rows):
+            self._rows = np.empty((2 * size + 8, *np.shape(row)), self._rows.dtype)
+            if size:
+                self._rows[:size] = self.values
+        self._rows[size] = row
+        self.values = self._rows[: size + 1]
+
+    def keep(self, rows: list[int]) -> None:
+        self.values = self._rows = self.values[rows]
+
+
+class Matches(NamedTuple):
+    own: Vectors
+    """Each text's BM25 score."""
+    nearby: Vectors
+    """The summed rarity of the terms that occur within two texts of it."""
+    rarity: float
+    """The summed rarity of all the terms, known or not: about what a text that has them all scores."""
+
+
+class KeywordIndex:
+    def __init__(self) -> None:
+        self._postings: dict[str, tuple[array[int], array[float]]] = {}
+        self._lengths = Column()
+        self._total_length = 0
+
+    def __contains__(self, term: str) -> bool:
+        return term in self._postings
+
+    def add(self, terms: Sequence[str]) -> None:
+        row = len(self._lengths.values)
+        for term, count in Counter(terms).items():
+            rows, counts = self._postings.setdefault(term, (array("q"), array("f")))
+            rows.append(row)
+            counts.append(count)
+        self._lengths.append(len(terms))
+        self._total_length += len(terms)
+
+    def match(self, terms: Iterable[str]) -> Matches:
+        size = len(self._lengths.values)
+        own, nearby, total = np.zeros(size, np.float32), np.zeros(size + 2 * _REACH, np.float32), 0.0
+        per_term = _SATURATION * _LENGTH_PENALTY * size / max(self._total_length, 1)
+        # Sorted, because a sum of floats depends on its order.
+        for term in sorted(terms):
+            posting = self._postings.get(term)
+            holders = len(posting[0]) if posting else 0
+            total += (rarity := math.log(1 + (size - holders + 0.5) / (holders + 0.5)))
+            if posting:
+                rows, counts = np.array(posting[0]), np.array(posting[1])
+                damping = self._lengths.values[rows] * per_term + _SATURATION * (1 - _LENGTH_PENALTY)
+                own[rows] += counts * (rarity * (1 + _SATURATION)) / (counts + damping)
+                nearby[rows + _AROUND] += rarity  # An index that repeats is added to once.
+        return Matches(own, nearby[_REACH:-_REACH], total)
+
+
+class NearestIndex:
+    def __init__(self, exact_up_to: int = EXACT_UP_TO) -> None:
+        self._exact_up_to = exact_up_to
+        self._keys: list[str] = []
+        self._vectors = Column()
+        self._graph: Any = None
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def add(self, key: str, vector: Vectors) -> None:
+        self._vectors.append(vector)
+        self._keys.append(key)
+        if len(self) > self._exact_up_to and len(self) % _STEP_EVERY == 0:
+            if self._graph is None:
+                self._graph = faiss.IndexHNSWFlat(len(vector), _LINKS, faiss.METRIC_INNER_PRODUCT)
+                self._graph.hnsw.efConstruction, self._graph.hnsw.efSearch = _BUILD_BREADTH, _SEARCH_BREADTH
+            self._graph.add(self._vectors.values[self._graph.ntotal :][:_STEP])
+
+    def remove(self, keys: Collection[str]) -> None:
+        """A graph cannot drop rows, so search is exact again until a new one has caught up."""
+        kept = [row for row, key in enumerate(self._keys) if key not in keys]
+        if len(kept) < len(self):
+            self._vectors.keep(kept)
+            self._keys, self._graph = [self._keys[row] for row in kept], None
+
+    def nearest(self, vector: Vectors, expected: int) -> Iterator[tuple[str, float]]:
+        """Every key with its similarity, nearest first. Reading past `expected` costs another search."""
+        given: set[int] = set()
+        while len(given) < len(self._keys):
+            for similarity, row in self._search(vector[None], expected):
+                if row not in given:
+                    given.add(row)
+                    yield self._keys[row], similarity
+            expected *= 4
+
+    def _search(self, query: Vectors, count: int) -> Iterable[tuple[float, int]]:
+        if self._graph is None or count > _SEARCH_BREADTH:
+            return _exact(query, self._vectors.values, count)
+        found = [(similarity, row) for similarity, row in _pairs(*self._graph.search(query, count)) if row >= 0]
+        if (linked := self._graph.ntotal) < len(self):
+            found += [(near, row + linked) for near, row in _exact(query, self._vectors.values[linked:], count)]
+        return sorted(found, reverse=True)[:count]
+
+
+def _exact(query: Vectors, vectors: Vectors, count: int) -> Iterable[tuple[float, int]]:
+    return _pairs(*faiss.knn(query, vectors, min(count, len(vectors)), faiss.METRIC_INNER_PRODUCT))
+
+
+def _pairs(similarities: Vectors, rows: Any) -> Iterable[tuple[float, int]]:
+    return zip(similarities[0].tolist(), rows[0].tolist(), strict=True)

@@ -1,1 +1,0 @@
-"""Following the topic of a conversation, for `focus`."""
