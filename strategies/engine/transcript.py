@@ -49,6 +49,8 @@ class Transcript:
         """By a turn's id, its message's index."""
         self._citations: dict[int, _Entry] = {}
         """The messages that cite, or can be cited."""
+        self._first_thinking: int | None = None
+        """A placeholder is made like this message, as some providers ask for its fields in every reply."""
         self._sent: dict[str, _Sent] = {}
 
     def follow(self, messages: Sequence[Any]) -> None:
@@ -89,8 +91,7 @@ class Transcript:
 
     def _made(self, turns: list[Turn], messages: Sequence[Any]) -> list[Any]:
         """Notes and placeholders."""
-        replies = (n for n in reversed(range(len(messages))) if self._entries[n].message.role == "assistant")
-        like = next(replies, -1)
+        like = self._first_thinking if self._first_thinking is not None else -1
         return [self._entries[like].codec.make(turn.role, turn.text, messages[like]) for turn in turns]
 
     def _invalid_parts(self, prompt: list[Turn], thinking_from: int) -> dict[int, dict[Hashable, Edit]]:
@@ -115,6 +116,8 @@ class Transcript:
         self.thinking = {position: text for position, text in self.thinking.items() if position < first}
         self._citations = {earlier: entry for earlier, entry in self._citations.items() if earlier < index}
         self._opening = [turn for turn in self._opening if self._index_of[turn.id] < index]
+        if self._first_thinking is not None and self._first_thinking >= index:
+            self._first_thinking = None
         del self.turns[first:], self._entries[index:], self._states[index:]
 
     def _append(self, given: Any) -> None:
@@ -138,6 +141,8 @@ class Transcript:
         self.characters += _characters(turns)
         if signed := [part.unread for part in message.parts if part.signed]:
             self.thinking[first] = valid_text("\n".join(signed))
+        if self._first_thinking is None and any(part.kind == "thinking" for part in message.parts):
+            self._first_thinking = index
         if any(part.sources or part.cites for part in message.parts):
             self._citations[index] = entry
         may_be_output = self._actions_in_text and self.turns and len(turns) == 1

@@ -50,8 +50,8 @@ def rewrite(message: Any, edits: Edits) -> Any:
             edits[0] if _role(message) == "tool" else blocks.edit_blocks(fields["content"], edits, anthropic.edit_block)
         )
         update["content"] = blocks.as_content(content, has_calls=bool(fields.get("tool_calls")))
-    if extra := fields.get("additional_kwargs"):
-        update["additional_kwargs"] = openai_chat.with_side_edits(extra, edits)
+    if "additional_kwargs" in fields:
+        update["additional_kwargs"] = openai_chat.with_side_edits(fields["additional_kwargs"], edits)
     if isinstance(message, BaseMessage):
         return message.model_copy(update=update)
     envelope = next((key for key in _ENVELOPES if key in message), None)

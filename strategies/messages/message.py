@@ -60,7 +60,7 @@ class Codec(Protocol):
         """An edited copy, which keeps the fields that the codec doesn't know."""
 
     def make(self, role: Role, text: str, like: Any) -> Any:
-        """A new message, to stand among ones `like` this, the newest reply."""
+        """A new message, to stand among ones `like` this."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +105,7 @@ class Message:
         try:
             return read_timestamp(self.fields.get("timestamp"))
         except BadTime as error:
-            _log.warning("A message has no time: %s", error)
+            _log.warning("A message's timestamp is passed over: %s", error)
             return None
 
 

@@ -76,8 +76,8 @@ def side_parts(fields: Mapping[str, Any]) -> list[Part]:
     if isinstance(audio := fields.get("audio"), Mapping) and not fields.get("content"):
         said = audio.get("transcript")
         parts.append(Part("opaque", said or "[audio]", attachments=0 if said else 1, rules=blocks.WHOLE))
-    if reasoning := fields.get(REASONING):
-        parts.append(Part("thinking", unread=str(reasoning), place=REASONING))
+    if REASONING in fields:
+        parts.append(Part("thinking", unread=str(fields[REASONING] or ""), place=REASONING))
     return parts
 
 

@@ -7,10 +7,25 @@ from helpers import chat, count_words
 from histories import openai
 
 import memtrial
-from memtrial.strategies.messages.blocks import read_content
 
 TEXT = {"type": "text", "text": "My receipt"}
 DATA = "QUJD" * 5000
+
+
+class Observer:
+    turns = []  # noqa: RUF012
+
+    def observe(self, turn):
+        self.turns.append(turn)
+
+    def recall(self, query):
+        return []
+
+
+def read_content(content, role="user"):
+    """The turn that a strategy is given."""
+    prepared(f"{__name__}:Observer", None, [{"role": role, "content": content}, {"role": "user", "content": "And?"}])
+    return Observer.turns[-1]
 
 
 @pytest.mark.parametrize(
@@ -51,7 +66,7 @@ def test_a_data_uri_in_a_string_is_counted_as_text():
 
 def test_records_that_have_a_type_stay_text():
     records = [{"type": "file", "name": "a.py"}, {"type": "folder", "name": "src"}]
-    assert json.loads(read_content(records).text) == records
+    assert json.loads(read_content(records, "tool").text) == records
 
 
 def prepared(spec, budget, messages, **options):
@@ -72,12 +87,12 @@ def responses_step(n, argument="x", output="fine"):
     ]
 
 
-def test_a_responses_call_keeps_its_reasoning_or_loses_its_id():
+def test_a_responses_call_goes_with_its_reasoning_or_not_at_all():
     task = {"role": "user", "content": "Fix it."}
     items = [task, *responses_step(0, "word " * 300), *responses_step(1, output="row " * 300), *responses_step(2)]
     sent = prepared("window", 100, items)
-    assert [item.get("id") for item in sent] == [None, None, None, "rs_1", "fc_1", None, "rs_2", "fc_2", None]
-    assert sent[1]["call_id"] == "c0" and sent[5]["output"] == "[result of 304 tokens left out]"
+    assert [item.get("id") for item in sent] == [None, "rs_1", "fc_1", None, "rs_2", "fc_2", None]
+    assert sent[3]["output"] == "[result of 304 tokens left out]"
 
 
 def thoughtful(replies, thought="hmm"):

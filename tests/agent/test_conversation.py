@@ -89,16 +89,17 @@ def test_one_huge_result_becomes_a_stub_and_its_sibling_stays(written):
 
 
 @every_format
-def test_long_arguments_are_shortened_and_stay_json(written):
+def test_a_call_is_sent_as_it_was_written_or_not_at_all(written):
     call = ToolCall("k", "write", json.dumps({"path": "a.py", "text": 'print("x") ' * 500}))
     turns = [
         *chat("Write it."),
         Turn("c", "assistant", "", tool_calls=(call,)),
         Turn("r", "tool", "ok", tool_call_id="k"),
     ]
-    sent = said(conversation("window", 60).prepare(written([*turns, *tool_use("next", "fine")])))
-    arguments = json.loads(sent[1][2][0].arguments)
-    assert arguments == {"path": "a.py", "text": 'print("x") ' * 9 + "…"}
+    given = written([*turns, *tool_use("next", "fine")])
+    for budget, calls in ((60, []), (600, [call])):
+        sent = said(conversation("window", budget).prepare(given))
+        assert [made for _, _, own, _ in sent for made in own if made.id == "k"] == calls
 
 
 def test_a_message_edited_in_place_is_noticed():

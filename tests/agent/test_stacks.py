@@ -193,8 +193,6 @@ def test_every_stack_sends_the_same_prompts_and_keeps_its_history_whole(stack, s
 def test_pydantic_ai_keeps_its_own_parts_and_loses_thinking_after_a_cut():
     from pydantic_ai import messages as ai
 
-    from memtrial.strategies.adapters.pydantic_ai_messages import as_dicts, from_dicts
-
     system, tools = ai.SystemPromptPart("Be brief."), ai.ToolAvailabilityDeltaPart()
     thought = ai.ThinkingPart("hm", signature="s", provider_name="anthropic")
     history = [
@@ -204,9 +202,9 @@ def test_pydantic_ai_keeps_its_own_parts_and_loses_thinking_after_a_cut():
         ai.ModelResponse([thought, ai.TextPart("Yes.")]),
         ai.ModelRequest([ai.UserPromptPart(["Look", ai.BinaryContent(b"1", media_type="image/png")])]),
     ]
-    given = as_dicts(history)
-    sent = from_dicts(memtrial.Conversation(**options("window")).prepare(given), given, history)
-    assert [m.parts for m in sent] == [[system, tools], history[2].parts, history[3].parts[1:], history[4].parts]
+    sent = memtrial.Conversation(**options("window")).prepare(history)
+    parts = [part for message in sent for part in message.parts if getattr(part, "content", "") != "[…]"]
+    assert parts == [system, tools, *history[2].parts, *history[3].parts[1:], *history[4].parts]
     assert sent[-1] is history[-1]
 
 

@@ -103,7 +103,7 @@ def test_conclusions_actions_and_standing_errors_stay_and_what_is_superseded_goe
     assert all(
         kept in sent for kept in ("The cause is the cache.", "I will clear it.", "version 2", "error: no disk space")
     )
-    assert not any(gone in sent for gone in ("version 1", "mended")) and sent.count("call_number_7(") == 1
+    assert "mended" not in sent and sent.count("call_number_7(") == 2, "calls stay as they were written"
 
 
 def test_a_silent_agent_keeps_the_file_that_it_read_last():
@@ -126,4 +126,4 @@ def test_under_a_budget_most_calls_still_only_append():
 
 def test_a_step_too_long_to_read_is_shortened_like_any_other():
     endless = "I wonder about it. " * 20_000
-    assert len(text_of(prompts(run(step(1, endless, endless, text=endless), steps=4))[-1])) < 30_000
+    assert len(text_of(prompts(run(step(1, endless, endless), steps=4))[-1])) < 30_000

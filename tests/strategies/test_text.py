@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -74,7 +75,9 @@ def test_a_question_about_the_past_is_no_request_to_remember():
     assert not intents("Do you remember that day?")
 
 
-@pytest.mark.parametrize("page", ["README.md", "pyproject.toml", "strategies/text/words.py", "datasets/support.toml"])
+@pytest.mark.parametrize(
+    "page", ["LICENSE", json.decoder.__file__, "datasets/support.toml"], ids=["prose", "code", "chat"]
+)
 def test_the_estimate_is_near_the_vocabularys_count(o200k, page):
     text = (Path(__file__).parents[2] / page).read_text(encoding="utf-8")
     assert load_tokenizer("estimate")(text) == pytest.approx(load_tokenizer(o200k)(text), rel=0.12)
