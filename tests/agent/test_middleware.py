@@ -159,7 +159,7 @@ def test_a_classic_chain():
 
 
 def test_the_lines_that_recommend_prints_run(tmp_path):
-    run = memtrial.run("support", ["window"], budget=200, reader="none", limit=1, timed=0, out=tmp_path)
+    run = memtrial.run("support", ["window"], budget=200, reader="none", limit=5, timed=0, out=tmp_path)
     scope = {"model": Recorder(), "tools": [], "checkpointer": None}
     exec(run.recommend(min_recall=0).text.partition("\n\n")[2], scope)
     scope["agent"].invoke({"messages": [("user", "word " * 300), ("ai", "ok"), ("user", "hi")]})

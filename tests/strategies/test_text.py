@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import pytest
 
@@ -75,9 +74,12 @@ def test_a_question_about_the_past_is_no_request_to_remember():
     assert not intents("Do you remember that day?")
 
 
-@pytest.mark.parametrize(
-    "page", ["LICENSE", json.decoder.__file__, "datasets/support.toml"], ids=["prose", "code", "chat"]
-)
-def test_the_estimate_is_near_the_vocabularys_count(o200k, page):
-    text = (Path(__file__).parents[2] / page).read_text(encoding="utf-8")
-    assert load_tokenizer("estimate")(text) == pytest.approx(load_tokenizer(o200k)(text), rel=0.12)
+def test_the_estimate_is_near_the_vocabularys_count(o200k, real_data):
+    chats = json.loads(min((real_data / "sgd/dev").glob("dialogues*")).read_text())
+    runs = [json.loads(path.read_text()) for path in sorted((real_data / "swe/dev").iterdir())[:5]]
+    for texts in (
+        [turn["utterance"] for dialogue in chats for turn in dialogue["turns"]],
+        [message["content"] for run in runs for message in run["messages"]],
+    ):
+        estimated, counted = (sum(map(load_tokenizer(name), texts)) for name in ("estimate", o200k))
+        assert estimated == pytest.approx(counted, rel=0.1)
