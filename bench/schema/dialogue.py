@@ -85,6 +85,8 @@ class Case:
     """What every output must say about it."""
     per_turn: Probes | None = None
     """Set if the probes are model calls: those of `--per turn`. A turn's first call has the same id in both."""
+    per_call: bool = False
+    """Whether its probes are model calls, and not users' turns or a corpus's own questions."""
 
     @property
     def played(self) -> tuple[Probe, ...]:
