@@ -1,12 +1,11 @@
 """A model call's facts: what its one message went on to use, and only memory could have given it."""
 
 import re
-from collections.abc import Set
 
 from memtrial.corpora.code_facts import CodeFinder, works_on_code
 from memtrial.corpora.common_words import is_common, proper_words
 from memtrial.corpora.derived import LONGEST_VALUE, ValueFinder, json_values
-from memtrial.schema.dialogue import Case, Fact, Probe, ProbeLabels
+from memtrial.schema.dialogue import Dialogue, Fact, Probe, ProbeLabels
 from memtrial.strategies import Turn
 from memtrial.strategies.engine.core import Loop
 from memtrial.strategies.messages.actions import action_text
@@ -19,13 +18,12 @@ _BASH_BLOCK = re.compile(r"```bash\s*\n(.*?)\n```", re.DOTALL)
 class CallLabeller:
     """Takes a dialogue's calls in order."""
 
-    def __init__(self, per_turn: Case, values: ValueFinder) -> None:
-        self._turns = per_turn.dialogue.turns
-        self._turn_labels = per_turn.labels
-        self._values = values
-        self._code = CodeFinder(per_turn.dialogue)
+    def __init__(self, dialogue: Dialogue, *, in_text: bool) -> None:
+        self._turns = dialogue.turns
+        self._values = ValueFinder(dialogue)
+        self._code = CodeFinder(dialogue)
         self._on_code = works_on_code(self._turns)
-        self._in_text = "actions in text" in per_turn.marks
+        self._in_text = in_text
         self._loop = Loop()
         self._observed = 0
 
@@ -41,19 +39,14 @@ class CallLabeller:
             action = (self._in_text and _bash_commands(reply)) or "\n".join(arguments)
             facts = self._code.names(action if reply.tool_calls else reply.text, probe.at, sent)
         else:
-            facts = [fact for fact in self._value_facts(probe, position, sent) if self._is_telling(fact, position)]
+            facts = [
+                fact for fact in self._values.call_facts(probe.at, position, sent) if self._is_telling(fact, position)
+            ]
             action = "\n".join(text for text in arguments if len(text) > LONGEST_VALUE)
             known = {words for fact in facts for words in fact.words}
             facts += [fact for fact in self._code.names(action, probe.at, sent) if fold(fact.words[0]) not in known]
         facts += self._code.lines(action, probe.at, sent)
         return ProbeLabels(tuple(facts), topics, "tool call" if reply.tool_calls else "reply")
-
-    def _value_facts(self, probe: Probe, position: int, sent: Set[int]) -> tuple[Fact, ...]:
-        ends_the_turn = position + 1 == len(self._turns) or self._turns[position + 1].role == "user"
-        if ends_the_turn and len(sent) == 1 and probe.id in self._turn_labels:
-            # The turn is this one call, and its facts are derived already.
-            return self._turn_labels[probe.id].facts
-        return self._values.call_facts(probe.at, position, sent)
 
     def _is_telling(self, fact: Fact, position: int) -> bool:
         word = fact.words[0]

@@ -15,7 +15,7 @@ from memtrial.corpora.crosswoz import read_crosswoz
 from memtrial.corpora.derived import with_derived_facts
 from memtrial.corpora.locomo import read_locomo
 from memtrial.corpora.model_topics import with_model_topics
-from memtrial.corpora.probes import by_turn, derived_case, recorded_usage
+from memtrial.corpora.probes import derived_case, recorded_usage
 from memtrial.corpora.sgd import read_sgd
 from memtrial.corpora.structflow import read_structflow
 from memtrial.corpora.support import generate_support
@@ -24,7 +24,7 @@ from memtrial.corpora.visits import chain_visits
 from memtrial.logs.calls.checkpoints import is_postgres
 from memtrial.logs.reader import read_all_logs, read_logs
 from memtrial.logs.sources import is_hub_id
-from memtrial.schema.dialogue import Case, Notes, Probes, is_blank
+from memtrial.schema.dialogue import Case, Notes, is_blank
 from memtrial.schema.settings import Settings
 from memtrial.strategies.engine.services import Chat
 from memtrial.strategies.errors import MemtrialError
@@ -169,13 +169,11 @@ def _open(settings: Settings) -> Corpus:
 
 
 def _with_chosen_probes(case: Case, settings: Settings) -> Case:
-    if settings.per == "turn":
-        case = by_turn(case)
     if settings.derive_facts:
-        if case.per_turn is None and settings.per != "call":
+        if not case.per_call and settings.per != "call":
             return with_derived_facts(case)
         return derived_case(case.dialogue, "call", case.turn_topics, recorded_usage(case.dialogue), case.marks)
-    if settings.per == "call" and case.per_turn is None:
+    if settings.per == "call" and not case.per_call:
         raise MemtrialError(
             f"--per call: {settings.corpus} has its own probes, and its labels are for those. "
             "Leave --per out, or add --derive-facts to measure every call with derived facts."
@@ -209,19 +207,10 @@ def _sample(cases: Iterable[Case], size: int, seed: int) -> Iterator[Case]:
 
 def _with_repeats(case: Case, rate: float, seed: int) -> Case:
     draw = Random(f"{seed}:{without_file(case.dialogue.id)}")
-    # The user turns draw first, so that both ways of measuring repeat the same ones.
-    ids = dict.fromkeys(probe.id for probe in (*by_turn(case).dialogue.probes, *case.dialogue.probes))
-    chosen = {name for name in ids if draw.random() < rate}
-    own = _repeated(Probes(case.dialogue.probes, case.labels), chosen)
-    per_turn = _repeated(case.per_turn, chosen) if case.per_turn else None
-    return replace(case, dialogue=replace(case.dialogue, probes=own.probes), labels=own.labels, per_turn=per_turn)
-
-
-def _repeated(own: Probes, chosen: set[str]) -> Probes:
-    probes, labels = [], dict(own.labels)
-    for probe in own.probes:
+    probes, labels = [], dict(case.labels)
+    for probe in case.dialogue.probes:
         probes.append(probe)
-        if probe.id in chosen:
+        if draw.random() < rate:
             probes.append(replace(probe, id=f"{probe.id}/again"))
             labels[probes[-1].id] = labels[probe.id]
-    return Probes(tuple(probes), labels)
+    return replace(case, dialogue=replace(case.dialogue, probes=tuple(probes)), labels=labels)

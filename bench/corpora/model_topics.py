@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from memtrial.schema.dialogue import Case, Notes, Probe, ProbeLabels
+from memtrial.schema.dialogue import Case, Notes
 from memtrial.strategies.engine.services import Chat
 from memtrial.strategies.errors import MemtrialError
 
@@ -35,16 +35,8 @@ def with_model_topics(case: Case, chat: Chat, notes: Notes) -> Case:
             notes["user turns that the model gave no topic kept the one before"] += not name
             topic = (name,) if name else topic
         topics.append(topic)
-    labels = _with_topics(case.dialogue.probes, case.labels, topics)
-    if per_turn := case.per_turn:
-        per_turn = replace(per_turn, labels=_with_topics(per_turn.probes, per_turn.labels, topics))
-    return Case(case.dialogue, labels, tuple(topics), (*case.marks, "model-labelled topics"), per_turn)
-
-
-def _with_topics(
-    probes: tuple[Probe, ...], labels: dict[str, ProbeLabels], topics: list[tuple[str, ...]]
-) -> dict[str, ProbeLabels]:
-    at = {probe.id: probe.at for probe in probes}
-    return {
-        name: replace(own, topics=topics[at[name]] if at[name] < len(topics) else ()) for name, own in labels.items()
+    labels = {
+        probe.id: replace(case.labels[probe.id], topics=topics[probe.at] if probe.at < len(topics) else ())
+        for probe in case.dialogue.probes
     }
+    return replace(case, labels=labels, turn_topics=tuple(topics), marks=(*case.marks, "model-labelled topics"))

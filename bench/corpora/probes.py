@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from memtrial.corpora.call_facts import CallLabeller
-from memtrial.corpora.derived import ValueFinder, with_derived_facts
-from memtrial.schema.dialogue import Case, Dialogue, Mark, Probe, ProbeLabels, Probes, Usage
+from memtrial.corpora.derived import with_derived_facts
+from memtrial.schema.dialogue import Case, Dialogue, Mark, Probe, ProbeLabels, Usage
 from memtrial.strategies.engine.core import Per, current_start
 
 Topics = Sequence[tuple[str, ...]]
@@ -20,22 +20,13 @@ def derived_case(
 ) -> Case:
     """`topics` and `usage` are by position; a call's usage is at its reply's."""
     topics = topics or [()] * len(dialogue.turns)
-    values = ValueFinder(dialogue)
-    case = with_derived_facts(replace(_with_turn_probes(dialogue, topics), marks=marks), values)
     if per == "turn":
-        return by_turn(case)
+        return with_derived_facts(replace(_with_turn_probes(dialogue, topics), marks=marks))
     probes = _call_probes(dialogue, usage or {})
-    labeller = CallLabeller(case, values)
+    labeller = CallLabeller(dialogue, in_text="actions in text" in marks)
     labels = {probe.id: labeller.labels(probe, topics[probe.at]) for probe in probes}
-    per_turn = Probes(case.dialogue.probes, case.labels)
-    return replace(case, dialogue=replace(dialogue, probes=probes), labels=labels, per_turn=per_turn)
-
-
-def by_turn(case: Case) -> Case:
-    """The case as `--per turn` measures it. Its requests are not the calls that a recorded total counts."""
-    own = case.per_turn or Probes(case.dialogue.probes, case.labels)
-    dialogue = replace(case.dialogue, probes=own.probes, recorded_input_tokens=None)
-    return replace(case, dialogue=dialogue, labels=own.labels, per_turn=None)
+    marks = tuple(dict.fromkeys((*marks, "derived facts")))
+    return Case(replace(dialogue, probes=probes), labels, tuple(topics) if any(topics) else (), marks, per_call=True)
 
 
 def recorded_usage(dialogue: Dialogue) -> dict[int, Usage]:
@@ -47,7 +38,9 @@ def _with_turn_probes(dialogue: Dialogue, topics: Topics) -> Case:
     asked = [(at, turn) for at, turn in enumerate(dialogue.turns) if turn.role == "user"]
     probes = tuple(Probe(f"{dialogue.id}/{turn.id}", at, (turn,)) for at, turn in asked)
     labels = {probe.id: ProbeLabels(topics=topics[probe.at]) for probe in probes}
-    return Case(replace(dialogue, probes=probes), labels, tuple(topics) if any(topics) else ())
+    return Case(
+        replace(dialogue, probes=probes, recorded_input_tokens=None), labels, tuple(topics) if any(topics) else ()
+    )
 
 
 def _call_probes(dialogue: Dialogue, usage: Mapping[int, Usage]) -> tuple[Probe, ...]:

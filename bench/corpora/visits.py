@@ -5,8 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from itertools import islice
 
-from memtrial.corpora.probes import by_turn
-from memtrial.schema.dialogue import Case, Dialogue, Probe, ProbeLabels, Probes
+from memtrial.schema.dialogue import Case, Dialogue, Probe, ProbeLabels
 from memtrial.strategies import Turn
 
 _GAP = timedelta(days=1)
@@ -21,41 +20,26 @@ def chain_visits(cases: Iterable[Case], visits: int) -> Iterator[Case]:
 def _chained(group: Sequence[Case]) -> Case:
     turns: list[Turn] = []
     topics: list[tuple[str, ...]] = []
-    visits = []
-    for number, case in enumerate(group, 1):
-        visits.append(visit := _Visit(case, f"visit{number}", turns))
-        turns += map(visit.turn, case.dialogue.turns)
-        topics += map(visit.topics, case.turn_topics or [()] * len(case.dialogue.turns))
-    suffixes = list(_suffixes(group))
-    own = _moved(group, visits, suffixes)
-    per_turn = _moved(list(map(by_turn, group)), visits, suffixes) if any(case.per_turn for case in group) else None
-    totals = [case.dialogue.recorded_input_tokens for case in group]
-    recorded = None if None in totals else sum(filter(None, totals))
-    first = group[0].dialogue
-    dialogue = Dialogue(f"{first.id}+{len(group) - 1}", tuple(turns), own.probes, first.system, first.tools, recorded)
-    marks = tuple(sorted({mark for case in group for mark in case.marks}))
-    return Case(dialogue, own.labels, tuple(topics) if any(topics) else (), marks, per_turn)
-
-
-def _suffixes(group: Sequence[Case]) -> Iterator[dict[str, str]]:
-    """For each case, what is added to the probe ids that an earlier case has too."""
-    taken: set[str] = set()
-    for number, case in enumerate(group, 1):
-        ids = {probe.id for probe in case.played}
-        yield dict.fromkeys(ids & taken, f"~{number}")
-        taken |= ids
-
-
-def _moved(group: Sequence[Case], visits: Sequence["_Visit"], suffixes: Sequence[dict[str, str]]) -> Probes:
     probes: list[Probe] = []
     labels: dict[str, ProbeLabels] = {}
-    for case, visit, suffix in zip(group, visits, suffixes, strict=True):
+    for number, case in enumerate(group, 1):
+        visit = _Visit(case, f"visit{number}", turns)
+        turns += map(visit.turn, case.dialogue.turns)
+        topics += map(visit.topics, case.turn_topics or [()] * len(case.dialogue.turns))
         for probe in case.dialogue.probes:
-            own, name = case.labels[probe.id], probe.id + suffix.get(probe.id, "")
+            own, name = case.labels[probe.id], f"{probe.id}~{number}" if probe.id in labels else probe.id
             probes.append(Probe(name, probe.at + visit.offset, tuple(map(visit.turn, probe.current)), probe.usage))
             facts = tuple(replace(fact, turns=tuple(n + visit.offset for n in fact.turns)) for fact in own.facts)
             labels[name] = replace(own, facts=facts, topics=visit.topics(own.topics))
-    return Probes(tuple(probes), labels)
+    totals = [case.dialogue.recorded_input_tokens for case in group]
+    recorded = None if None in totals else sum(filter(None, totals))
+    first = group[0].dialogue
+    dialogue = Dialogue(
+        f"{first.id}+{len(group) - 1}", tuple(turns), tuple(probes), first.system, first.tools, recorded
+    )
+    marks = tuple(sorted({mark for case in group for mark in case.marks}))
+    per_call = any(case.per_call for case in group)
+    return Case(dialogue, labels, tuple(topics) if any(topics) else (), marks, per_call=per_call)
 
 
 class _Visit:
@@ -70,8 +54,10 @@ class _Visit:
         self._shift = end + _GAP - start if start and end and start <= end else timedelta()
 
     def turn(self, turn: Turn) -> Turn:
+        ids, needs = (tuple(map(self._own, names)) for names in (turn.rules.ids, turn.rules.needs))
         return replace(
             turn,
+            rules=replace(turn.rules, ids=ids, needs=needs) if ids or needs else turn.rules,
             id=self._own(turn.id),
             time=turn.time and turn.time + self._shift,
             visit=self._own(turn.visit) if turn.visit else self._name,

@@ -10,7 +10,6 @@ from langchain_core.messages import AIMessage, HumanMessage, messages_to_dict
 from memtrial import MemtrialError
 from memtrial.corpora.convert import convert
 from memtrial.corpora.corpus import open_corpus
-from memtrial.corpora.probes import by_turn
 from memtrial.schema.dialogue import Fact, Usage
 from memtrial.schema.settings import Settings
 from memtrial.strategies.messages.arguments import plain_text
@@ -64,12 +63,12 @@ def read(tmp_path):
     return opened
 
 
-def test_each_reply_is_a_probe_and_each_user_turn_is_kept_beside_them(read):
+def test_each_reply_is_a_probe_or_each_user_turn(read):
     (case,) = read({"id": "d", "messages": RUN})
     places = [(probe.id, probe.at, len(probe.current)) for probe in case.dialogue.probes]
     assert places == [("d/t0", 0, 1), ("d/t1", 1, 2), ("d/t3", 3, 2), ("d/t5", 5, 2)]
-    assert [probe.id for probe in case.per_turn.probes] == ["d/t0", "d/t8"]
-    assert [by_turn(case)] == read({"id": "d", "messages": RUN}, per="turn")
+    (by_turn,) = read({"id": "d", "messages": RUN}, per="turn")
+    assert list(by_turn.labels) == ["d/t0", "d/t8"] and case.per_call and not by_turn.per_call
 
 
 def test_a_greeting_is_no_call_and_two_replies_in_a_row_are_two(read):
@@ -185,20 +184,33 @@ def test_unreadable_usage_is_counted_and_left_out(tmp_path, usage):
 def test_a_labelled_corpus_has_calls_only_with_derived_facts():
     with pytest.raises(MemtrialError, match="--derive-facts"):
         cases("support", per="call")
-    assert cases("support", derive_facts=True, limit=1)[0].per_turn is None
+    assert not cases("support", derive_facts=True, limit=1)[0].per_call
     (case,) = cases("support", per="call", derive_facts=True, limit=1)
     assert len(case.labels) == sum(turn.role == "assistant" for turn in case.dialogue.turns[1:])
 
 
 @pytest.mark.parametrize("options", [{}, {"visits": 2}, {"repeat_rate": 0.5}, {"derive_facts": True}])
-def test_options_and_the_native_format_keep_both_kinds_of_probe(read, tmp_path, options):
+def test_a_converted_log_keeps_its_probes(read, tmp_path, options):
     records = [{"id": "same", "messages": RUN}] * 2
     per_call, per_turn = read(*records, **options), read(*records, per="turn", **options)
-    assert list(map(by_turn, per_call)) == per_turn
     assert per_call[-1].dialogue.probes[0].usage == Usage(100)
     assert any(fact.kind == "line" for labels in per_call[-1].labels.values() for fact in labels.facts)
     convert(Settings(corpus=str(tmp_path / "log"), **options), tmp_path / "native")
-    assert (cases(tmp_path / "native"), cases(tmp_path / "native", per="turn")) == (per_call, per_turn)
+    convert(Settings(corpus=str(tmp_path / "log"), per="turn", **options), tmp_path / "by turn")
+    assert (cases(tmp_path / "native"), cases(tmp_path / "by turn")) == (per_call, per_turn)
+    if not options:
+        assert cases(tmp_path / "native", per="turn") == per_turn
+
+
+def test_a_file_of_version_2_serves_its_calls_or_its_probes(read):
+    turns = [
+        {"id": name, "role": role, "text": name}
+        for name, role in zip("abc", ("user", "assistant", "user"), strict=True)
+    ]
+    lists = {"calls": [{"turn": "a"}], "probes": [{"turn": "c", "facts": [{"turns": ["a"]}]}]}
+    (calls,), (probes,) = (read({"memtrial": 2, "id": "d", "turns": turns, **lists}, per=per) for per in (None, "turn"))
+    assert (calls.per_call, list(calls.labels)) == (True, ["d/c0"])
+    assert (probes.per_call, probes.labels["d/p0"].facts) == (False, (Fact((0,)),))
 
 
 def test_coding_is_seeded_and_its_facts_are_where_they_are_said_to_be():

@@ -118,7 +118,6 @@ def test_named_columns_roles_and_topics(read):
 def test_model_topics_are_marked(read):
     (case,), notes = read(LINE, label_topics=True)
     assert [labels.topics for labels in case.labels.values()] == [("a",), ("a",), ("a",), ("b",)]
-    assert [labels.topics for labels in case.per_turn.labels.values()] == [("a",), ("a",), ("b",)]
     assert "model-labelled topics" in case.marks and notes.total() == 1
 
 

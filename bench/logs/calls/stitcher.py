@@ -12,7 +12,7 @@ from memtrial.logs.calls.chains import Chain, Chains
 from memtrial.logs.calls.store import CallStore, Stored
 from memtrial.logs.messages import Message
 from memtrial.logs.repair import check_length
-from memtrial.schema.dialogue import Case, Notes, Probes, Usage
+from memtrial.schema.dialogue import Case, Notes, Usage
 from memtrial.schema.settings import Settings
 from memtrial.strategies.messages.message import valid_text
 from memtrial.strategies.messages.times import Clock
@@ -141,11 +141,6 @@ def _joined(messages: list[Message]) -> list[Message]:
 
 def _from_turn(case: Case, start: int) -> Case:
     """The calls before `start` are measured in the conversation that made them."""
-
-    def own(probes: Probes) -> Probes:
-        kept = tuple(probe for probe in probes.probes if probe.at + len(probe.current) >= start)
-        return Probes(kept, {probe.id: probes.labels[probe.id] for probe in kept})
-
-    calls = own(Probes(case.dialogue.probes, case.labels))
-    per_turn = own(case.per_turn) if case.per_turn else None
-    return replace(case, dialogue=replace(case.dialogue, probes=calls.probes), labels=calls.labels, per_turn=per_turn)
+    kept = tuple(probe for probe in case.dialogue.probes if probe.at + len(probe.current) >= start)
+    labels = {probe.id: case.labels[probe.id] for probe in kept}
+    return replace(case, dialogue=replace(case.dialogue, probes=kept), labels=labels)

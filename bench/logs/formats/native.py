@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from memtrial.corpora.probes import by_turn, derived_case, recorded_usage
+from memtrial.corpora.probes import derived_case, recorded_usage
 from memtrial.logs.dialogues import DialogueReader, Record
 from memtrial.logs.limits import DIALOGUE_TURNS, MESSAGE_CHARACTERS, BadRecord
-from memtrial.schema.dialogue import Case, Dialogue, Fact, Mark, Probe, ProbeLabels, Probes, Usage
+from memtrial.schema.dialogue import Case, Dialogue, Fact, Mark, Probe, ProbeLabels, Usage
 from memtrial.strategies import ToolCall, Turn
 from memtrial.strategies.engine.history import History
 from memtrial.strategies.messages.turn import Role
@@ -95,20 +95,23 @@ def read(record: Record, reader: DialogueReader) -> Iterator[Case]:
     usage = {n: Usage(**msgspec.structs.asdict(turn.usage)) for n, turn in enumerate(written.turns) if turn.usage}
     turns = tuple(history.turns)
     dialogue = Dialogue(written.id, turns, (), written.system, written.tools, written.recorded_input_tokens)
-    if written.probes is None and written.calls is None:
-        # Version 1 ignores the marks of a dialogue without probes, and stored baselines hash them.
-        yield derived_case(dialogue, reader.settings.per, topics, usage, written.marks if written.memtrial > 1 else ())
+    per_call = written.calls is not None and reader.settings.per != "turn"
+    listed = written.calls if per_call else written.probes
+    if listed is None:
+        yield derived_case(dialogue, reader.settings.per, topics, usage, written.marks)
         return
-    own = _probes(written.probes or (), f"{written.id}/p", history, topics, calls=False)
-    case = Case(replace(dialogue, probes=own.probes), own.labels, tuple(topics) if any(topics) else (), written.marks)
-    if written.calls is not None:
-        calls = _probes(written.calls, f"{written.id}/c", history, topics, calls=True)
-        starts = {probe.id: probe.at for probe in own.probes}
-        if clash := next((call.id for call in calls.probes if starts.get(call.id, call.at) != call.at), None):
-            raise BadRecord(f"a probe and a call share the id {clash!r}, but not their turn")
-        probes = tuple(replace(call, usage=usage.get(call.at + len(call.current))) for call in calls.probes)
-        case = replace(case, dialogue=replace(dialogue, probes=probes), labels=calls.labels, per_turn=own)
-    yield case
+    prefix = f"{written.id}/{'c' if per_call else 'p'}"
+    pairs = [_probe(probe, probe.id or f"{prefix}{n}", history, topics, per_call) for n, probe in enumerate(listed)]
+    labels = {probe.id: own for probe, own in pairs}
+    if len(labels) < len(pairs):
+        raise BadRecord("two probes have the same id")
+    probes = sorted((probe for probe, _ in pairs), key=lambda probe: probe.at)
+    if per_call:
+        probes = [replace(call, usage=usage.get(call.at + len(call.current))) for call in probes]
+    # The requests of `--per turn` are not the calls that a recorded total counts.
+    total = None if reader.settings.per == "turn" else written.recorded_input_tokens
+    dialogue = replace(dialogue, probes=tuple(probes), recorded_input_tokens=total)
+    yield Case(dialogue, labels, tuple(topics) if any(topics) else (), written.marks, per_call=per_call)
 
 
 def _decoded(record: Record) -> _Dialogue:
@@ -131,16 +134,6 @@ def _history(written: _Dialogue) -> History:
             f"turn {history.turns[min(history.unpaired)].id!r} is a tool call or result without its partner"
         )
     return history
-
-
-def _probes(
-    written: tuple[_Probe, ...], prefix: str, history: History, topics: list[tuple[str, ...]], *, calls: bool
-) -> Probes:
-    pairs = [_probe(probe, probe.id or f"{prefix}{n}", history, topics, calls) for n, probe in enumerate(written)]
-    labels = {probe.id: own for probe, own in pairs}
-    if len(labels) < len(pairs):
-        raise BadRecord("two probes have the same id")
-    return Probes(tuple(sorted((probe for probe, _ in pairs), key=lambda probe: probe.at)), labels)
 
 
 def _aware(time: datetime | None) -> datetime | None:
@@ -186,22 +179,19 @@ def native_line(case: Case) -> bytes:
         _Turn(**{name: getattr(turn, name) for name in _TURN_FIELDS}, topics=topics[n], usage=usage.get(n))
         for n, turn in enumerate(dialogue.turns)
     )
+    probes = tuple(_written_probe(probe, case.labels[probe.id], dialogue.turns) for probe in dialogue.probes)
     record = _Dialogue(
         VERSION,
         turns,
         dialogue.id,
         dialogue.system,
         dialogue.tools,
-        _written_probes(by_turn(case)),
+        None if case.per_call else probes,
         case.marks,
-        _written_probes(case) if case.per_turn else None,
+        probes if case.per_call else None,
         dialogue.recorded_input_tokens,
     )
     return msgspec.json.encode(record) + b"\n"
-
-
-def _written_probes(case: Case) -> tuple[_Probe, ...]:
-    return tuple(_written_probe(probe, case.labels[probe.id], case.dialogue.turns) for probe in case.dialogue.probes)
 
 
 def _written_probe(probe: Probe, labels: ProbeLabels, turns: tuple[Turn, ...]) -> _Probe:
