@@ -9,7 +9,7 @@ from scipy.stats import kendalltau
 
 import memtrial
 from memtrial.corpora.corpus import open_corpus
-from memtrial.corpora.derived import with_derived_facts
+from memtrial.corpora.probes import with_derived_facts
 from memtrial.schema import defaults
 from memtrial.schema.settings import Settings
 from memtrial.strategies.text.words import fold

@@ -1,1 +1,1 @@
-"""One reader for each format. Only this package builds probes and labels."""
+"""The built-in corpora and the labelled formats. Only this package builds probes and labels."""

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence, Set
 from functools import cached_property
 
-from memtrial.corpora.common_words import is_common
+from memtrial.corpora.value_facts import is_common
 from memtrial.schema.dialogue import Dialogue, Fact
 from memtrial.strategies import ToolCall, Turn
 from memtrial.strategies.messages.arguments import plain_text, strings

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from memtrial.corpora.corpus import open_corpus
-from memtrial.logs.formats.native import native_line
+from memtrial.corpora.native import native_line
 from memtrial.schema.settings import Settings
 from memtrial.strategies.errors import MemtrialError
 

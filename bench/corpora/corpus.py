@@ -11,20 +11,16 @@ from typing import Literal
 
 from memtrial.corpora.catalogue import catalogue, corpus_files, in_data_folder
 from memtrial.corpora.coding import generate_coding
-from memtrial.corpora.crosswoz import read_crosswoz
-from memtrial.corpora.derived import with_derived_facts
-from memtrial.corpora.locomo import read_locomo
+from memtrial.corpora.long_chats import read_locomo, read_structflow
 from memtrial.corpora.model_topics import with_model_topics
-from memtrial.corpora.probes import derived_case, recorded_usage
-from memtrial.corpora.sgd import read_sgd
-from memtrial.corpora.structflow import read_structflow
+from memtrial.corpora.probes import derived_case, recorded_usage, with_derived_facts
 from memtrial.corpora.support import generate_support
-from memtrial.corpora.unnamed import without_file
+from memtrial.corpora.task_dialogues import read_crosswoz, read_sgd
+from memtrial.corpora.user_logs import read_logs, without_file
 from memtrial.corpora.visits import chain_visits
-from memtrial.logs.calls.checkpoints import is_postgres
-from memtrial.logs.reader import read_all_logs, read_logs
+from memtrial.logs.checkpoints import is_postgres
 from memtrial.logs.sources import is_hub_id
-from memtrial.schema.dialogue import Case, Notes, is_blank
+from memtrial.schema.dialogue import Case, Notes
 from memtrial.schema.settings import Settings
 from memtrial.strategies.engine.services import Chat
 from memtrial.strategies.errors import MemtrialError
@@ -68,13 +64,13 @@ def _structflow(dialogues: slice) -> Callable[[Settings, Notes], Iterable[Case]]
 def _longmemeval(_: Settings, notes: Notes) -> Iterable[Case]:
     sample = None if in_data_folder("longmemeval/longmemeval_s_cleaned.json") else in_data_folder(_LONGMEMEVAL_SAMPLE)
     notes["questions of the 500 make up this sample"] = 60 if sample else 0
-    return read_logs(Settings(corpus=str(sample or corpus_files("longmemeval")[0])), notes)
+    return read_logs([Settings(corpus=str(sample or corpus_files("longmemeval")[0]))], notes)
 
 
 def _agent_runs(source: str, prefix: str = "") -> Callable[[Settings, Notes], Iterable[Case]]:
     def read(settings: Settings, notes: Notes) -> Iterable[Case]:
         files = [Settings(corpus=str(path), per=settings.per) for path in corpus_files(source, prefix)]
-        return read_all_logs(files, notes)
+        return read_logs(files, notes)
 
     return read
 
@@ -117,20 +113,6 @@ def credit_of(built_in: BuiltIn) -> str:
 
 
 def open_corpus(settings: Settings, chat: Chat | None = None) -> Corpus:
-    corpus = open_with_blanks(settings, chat)
-    return replace(corpus, cases=without_blanks(corpus.cases, corpus.notes))
-
-
-def without_blanks(cases: Iterable[Case], notes: Notes) -> Iterator[Case]:
-    for case in cases:
-        if is_blank(case):
-            notes["blank dialogues left out"] += 1
-        else:
-            yield case
-
-
-def open_with_blanks(settings: Settings, chat: Chat | None) -> Corpus:
-    """Blank dialogues keep their numbers and their places in a sample, as committed baselines' hashes cover them."""
     corpus = _open(settings)
     cases = corpus.cases
     if settings.topic:
@@ -160,11 +142,11 @@ def _open(settings: Settings) -> Corpus:
         audit = f", with {catalogue()['locomo-audit']['credit']}" if settings.audited else ""
         return Corpus(name, credit_of(built_in) + audit, built_in.read(settings, notes), notes)
     if is_postgres(name):
-        return Corpus(name, "LangGraph checkpoints", read_logs(settings, notes), notes)
+        return Corpus(name, "LangGraph checkpoints", read_logs([settings], notes), notes)
     if Path(name).exists():
-        return Corpus(Path(name).resolve().name, "local files", read_logs(settings, notes), notes)
+        return Corpus(Path(name).resolve().name, "local files", read_logs([settings], notes), notes)
     if settings.format == "hf" or is_hub_id(name):
-        return Corpus(name, "a Hugging Face dataset", read_logs(settings, notes), notes)
+        return Corpus(name, "a Hugging Face dataset", read_logs([settings], notes), notes)
     raise MemtrialError(f"no corpus {name!r}: it is no file or folder, nor one of {', '.join(BUILT_IN)}")
 
 

@@ -1,14 +1,20 @@
-"""The probes of a dialogue that has none of its own: one for each user turn, and one for each model call."""
+"""The probes and facts of a dialogue that has none of its own: one probe for each model call, or each user turn."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from memtrial.corpora.call_facts import CallLabeller
-from memtrial.corpora.derived import with_derived_facts
+from memtrial.corpora.code_facts import CodeFinder, works_on_code
+from memtrial.corpora.value_facts import LONGEST_VALUE, ValueFinder
 from memtrial.schema.dialogue import Case, Dialogue, Mark, Probe, ProbeLabels, Usage
-from memtrial.strategies.engine.core import Per, current_start
+from memtrial.strategies import Turn
+from memtrial.strategies.engine.core import Loop, Per, current_start
+from memtrial.strategies.messages.actions import action_text
+from memtrial.strategies.messages.arguments import strings
+from memtrial.strategies.text.words import fold
 
 Topics = Sequence[tuple[str, ...]]
+_BASH_BLOCK = re.compile(r"```bash\s*\n(.*?)\n```", re.DOTALL)
 
 
 def derived_case(
@@ -23,10 +29,22 @@ def derived_case(
     if per == "turn":
         return with_derived_facts(replace(_with_turn_probes(dialogue, topics), marks=marks))
     probes = _call_probes(dialogue, usage or {})
-    labeller = CallLabeller(dialogue, in_text="actions in text" in marks)
+    labeller = _CallLabeller(dialogue, in_text="actions in text" in marks)
     labels = {probe.id: labeller.labels(probe, topics[probe.at]) for probe in probes}
     marks = tuple(dict.fromkeys((*marks, "derived facts")))
     return Case(replace(dialogue, probes=probes), labels, tuple(topics) if any(topics) else (), marks, per_call=True)
+
+
+def with_derived_facts(case: Case) -> Case:
+    """A probe's facts become those of all replies to its user turn. Its topics stay."""
+    turns, values, labels = case.dialogue.turns, ValueFinder(case.dialogue), {}
+    for probe in case.dialogue.probes:
+        end = next((n for n in range(probe.at + 1, len(turns)) if turns[n].role == "user"), len(turns))
+        replies = [n for n in range(probe.at + 1, end) if turns[n].role == "assistant"]
+        facts = values.facts(probe.at, replies, set(range(probe.at, end)).difference(replies)) if probe.at else ()
+        kind = "tool call" if any(turns[n].tool_calls for n in replies) else "reply"
+        labels[probe.id] = ProbeLabels(facts, case.labels[probe.id].topics, kind)
+    return replace(case, labels=labels, marks=tuple(dict.fromkeys((*case.marks, "derived facts"))))
 
 
 def recorded_usage(dialogue: Dialogue) -> dict[int, Usage]:
@@ -55,3 +73,40 @@ def _call_probes(dialogue: Dialogue, usage: Mapping[int, Usage]) -> tuple[Probe,
             name = f"{name}+{reply.id}"
         probes.append(Probe(name, at, turns[at:position], usage.get(position)))
     return tuple(probes)
+
+
+class _CallLabeller:
+    """Takes a dialogue's calls in order."""
+
+    def __init__(self, dialogue: Dialogue, *, in_text: bool) -> None:
+        self._turns = dialogue.turns
+        self._values = ValueFinder(dialogue)
+        self._code = CodeFinder(dialogue)
+        self._on_code = works_on_code(self._turns)
+        self._in_text = in_text
+        self._loop = Loop()
+        self._observed = 0
+
+    def labels(self, probe: Probe, topics: tuple[str, ...]) -> ProbeLabels:
+        for turn in self._turns[self._observed : probe.at]:
+            self._loop.observe(turn)
+        self._observed = probe.at
+        position = probe.at + len(probe.current)
+        reply = self._turns[position]
+        sent = {*self._loop.pinned(probe.current), *range(probe.at, position)}
+        arguments = [text for call in reply.tool_calls for text in strings(call.arguments)]
+        if self._on_code:
+            action = (self._in_text and _bash_commands(reply)) or "\n".join(arguments)
+            facts = self._code.names(action if reply.tool_calls else reply.text, probe.at, sent)
+        else:
+            facts = list(self._values.facts(probe.at, [position], sent))
+            action = "\n".join(text for text in arguments if len(text) > LONGEST_VALUE)
+            known = {words for fact in facts for words in fact.words}
+            facts += [fact for fact in self._code.names(action, probe.at, sent) if fold(fact.words[0]) not in known]
+        facts += self._code.lines(action, probe.at, sent)
+        return ProbeLabels(tuple(facts), topics, "tool call" if reply.tool_calls else "reply")
+
+
+def _bash_commands(reply: Turn) -> str:
+    """Of all its blocks, though only the last is the call."""
+    return "\n".join(_BASH_BLOCK.findall(action_text(reply))) if reply.tool_calls else ""

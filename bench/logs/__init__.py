@@ -1,1 +1,1 @@
-"""Users' own chat logs: bytes → records → messages → a repaired dialogue with derived facts."""
+"""Users' own logs: bytes → records → messages, decoded as live ones are → repaired dialogues, with topics and usage."""

@@ -1,46 +1,58 @@
-"""What every format's reader uses: a list of messages made into a case, and errors that name their place."""
+"""What every format's reader uses: a list of messages made into a dialogue, and errors that name their place."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from memtrial.corpora.probes import derived_case
 from memtrial.logs import text_actions
-from memtrial.logs.calls.stitcher import Stitcher
+from memtrial.logs.calls.bodies import Call, system_text, tool_schemas
+from memtrial.logs.calls.store import CallStore
+from memtrial.logs.json_records import Located, Record, fields_of, first
 from memtrial.logs.limits import BadRecord, NotALog, Unrecognised
-from memtrial.logs.messages import Message, MessageReader, tool_schemas
-from memtrial.logs.repair import check_length, repaired
-from memtrial.logs.shapes import gemini
-from memtrial.schema.dialogue import Case, Mark, Notes
+from memtrial.logs.messages import Entry, MessageReader, read_list, system_entry, text_of
+from memtrial.logs.repair import repaired
+from memtrial.schema.dialogue import Case, Dialogue, Mark, Notes, Usage
 from memtrial.schema.settings import Settings
 from memtrial.strategies.errors import MemtrialError, first_line
-from memtrial.strategies.messages.blocks import read_content
-from memtrial.strategies.messages.times import Clock
-
-Record = dict[str, Any]
+from memtrial.strategies.messages.times import BadTime, Clock
 
 _SYSTEM_KEYS = ("system", "systemInstruction", "system_instruction")
 _ID_KEYS = ("conversation_id", "dialogue_id", "thread_id", "session_id", "id", "uuid")
 
 
-def system_prompt(record: Record, listed: list[Any]) -> str:
-    """The system prompt that stands beside a list of messages."""
-    holders = [record, record["config"]] if isinstance(record.get("config"), dict) else [record]
-    written = next((holder[key] for holder in holders for key in _SYSTEM_KEYS if holder.get(key)), None)
-    if written is None and listed is record.get("input"):
-        written = record.get("instructions")
-    if isinstance(written, dict) and isinstance(written.get("parts"), list):
-        written = gemini.rewrite(written)[0]["content"]
-    return read_content(written).text
+@dataclass(frozen=True)
+class Logged:
+    """A dialogue as a log has it, without probes or facts."""
+
+    dialogue: Dialogue
+    topics: list[tuple[str, ...]]
+    """By position."""
+    usage: dict[int, Usage]
+    """By the position of the reply."""
+    marks: tuple[Mark, ...] = ()
+    borrowed: int = 0
+    """How many of its first turns belong to calls of another conversation, and are measured there."""
+
+
+class Format(NamedTuple):
+    """A kind of record. Only a format that has labels of its own gives cases."""
+
+    recognises: Callable[[Record], bool]
+    read: Callable[[Record, "DialogueReader"], Iterable[Logged | Case] | None]
+    """It gives nothing if it adds calls to be stitched. A transcript's reader goes on through `reader.records`."""
 
 
 class DialogueReader:
     """One for each file."""
 
-    def __init__(self, file: str, settings: Settings, notes: Notes, calls: Stitcher) -> None:
+    def __init__(
+        self, file: str, records: Iterator[Located], settings: Settings, notes: Notes, calls: CallStore
+    ) -> None:
         self.file = file
+        self.records = records
+        """Those that are still to be read."""
         self.place = ""
         self.calls = calls
         self.settings = settings
@@ -54,8 +66,9 @@ class DialogueReader:
         self.place = place
         try:
             yield
-        except (BadRecord, KeyError, TypeError, AttributeError, ValueError, IndexError) as error:
-            cause = str(error) if isinstance(error, BadRecord) else f"a field is missing or wrong ({first_line(error)})"
+        except (BadRecord, BadTime, KeyError, TypeError, AttributeError, ValueError, IndexError) as error:
+            is_known = isinstance(error, BadRecord | BadTime)
+            cause = str(error) if is_known else f"a field is missing or wrong ({first_line(error)})"
             message = f"{self.file}, {place}: {cause}"
             if first and isinstance(error, Unrecognised) and Path(self.file) != Path(self.settings.corpus):
                 raise NotALog(message) from None
@@ -63,26 +76,28 @@ class DialogueReader:
                 raise MemtrialError(f"{message}. --skip-bad goes on without such records.") from None
             self.notes["broken records skipped"] += 1
 
-    def listed(self, record: Record, listed: list[Any], *, unattended: bool = False) -> Case:
-        """`record` has the id, system prompt and tools. `unattended` says that no person speaks after the task."""
-        check_length(len(listed))
-        messages = [Message("system", system)] if (system := system_prompt(record, listed)) else []
-        for number, raw in enumerate(listed, 1):
-            try:
-                messages += self.messages.read(raw)
-            except BadRecord as error:
-                raise BadRecord(f"message {number}: {error}") from None
-        if topic := self.messages.labels(record)[1]:
-            messages = [replace(message, topic=message.topic or topic) for message in messages]
-        name = next((read_content(str(record[key])).text for key in _ID_KEYS if record.get(key) is not None), "")
-        tools = tool_schemas(record.get("tools") or record.get("functions"))
-        return self.case(name, messages, tools, unattended=unattended)
+    def add_call(self, call: Call) -> None:
+        self.calls.add(call, self, self.place, self.clock.read(call.time) if call.sent else None)
 
-    def case(self, name: str, messages: list[Message], tools: str = "", *, unattended: bool = False) -> Case:
-        dialogue, topics, usage = repaired(name, messages, tools, self.clock, self.notes)
+    def listed(self, record: Record, listed: list[Any], *, unattended: bool = False) -> Logged:
+        """`record` has the id, system prompt and tools. `unattended` says that no person speaks after the task."""
+        system = first(record, *_SYSTEM_KEYS) or first(fields_of(record.get("config")), *_SYSTEM_KEYS)
+        system = system_text(system or (record.get("instructions") if listed is record.get("input") else None))
+        entries = [*([system_entry(system)] if system else []), *read_list(listed, self.messages.read)]
+        if topic := self.messages.labels(record)[1]:
+            entries = [replace(entry, topic=entry.topic or topic) for entry in entries]
+        name = text_of(first(record, *_ID_KEYS)) or ""
+        return self.logged(name, entries, tool_schemas(first(record, "tools", "functions")), unattended=unattended)
+
+    def logged(self, name: str, entries: list[Entry], tools: str = "", *, unattended: bool = False) -> Logged:
+        system, entries = repaired(entries, self.clock, self.notes)
+        turns = [entry.turn for entry in entries]
+        topics: list[tuple[str, ...]] = []
+        for entry in entries:
+            topics.append((entry.topic.casefold(),) if entry.topic else topics[-1] if topics else ())
+        usage = {position: entry.usage for position, entry in enumerate(entries) if entry.usage}
         marks: tuple[Mark, ...] = ()
-        may_act_in_text = self.settings.per != "turn" and not any(turn.tool_calls for turn in dialogue.turns)
-        if may_act_in_text and (unattended or text_actions.is_evident(dialogue.turns)):
-            dialogue = replace(dialogue, turns=tuple(text_actions.with_steps(dialogue.turns, unattended=unattended)))
-            marks = ("actions in text",)
-        return derived_case(dialogue, self.settings.per, topics, usage, marks)
+        may_act_in_text = self.settings.per != "turn" and not any(turn.tool_calls for turn in turns)
+        if may_act_in_text and (unattended or text_actions.is_evident(turns)):
+            turns, marks = text_actions.with_steps(turns, unattended=unattended), ("actions in text",)
+        return Logged(Dialogue(name, tuple(turns), (), system, tools), topics, usage, marks)

@@ -1,27 +1,34 @@
-"""The records of a JSON or JSONL file with their line numbers, read in bounded memory."""
+"""The records of a JSON or JSONL file with their line numbers, read in bounded memory, and their fields."""
 
 import json
 import re
 from collections.abc import Iterator
 from itertools import count
-from typing import TextIO
+from typing import Any, TextIO
 
+import ijson
 import msgspec
 
-from memtrial.logs.limits import RECORD_CHARACTERS, TOO_DEEP, TOO_LONG, BadRecord
+from memtrial.logs.limits import RECORD_CHARACTERS, TOO_DEEP, TOO_LONG, BadRecord, BrokenFile, check_nesting
+from memtrial.strategies.messages.message import valid_text
 
+Record = dict[str, Any]
 Located = tuple[str, object]
 """A place in a file, and the record there or the `BadRecord` that stands for it."""
 
 _CHUNK = 1 << 20
-_BLANK = re.compile(r"[\s\ufeff]*")
+_STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_UP_TO_A_COMMA = re.compile(rf'(?:(?:[^",]++|{_STRING})*+,)*+')
+_DOUBTFUL = re.compile(r"NaN|Infinity|\d{19}|\\u[dD]")
+_TOKEN = re.compile(rf"{_STRING}|NaN|-?Infinity|(?<![\w.+-])(-?\d{{19,}})(?![\w.])")
 _LINES_TO_LOOK_AT = 20
 
 
 def json_records(file: TextIO) -> Iterator[Located]:
     by_line = _is_jsonl(file.read(8 * _CHUNK))
     file.seek(0)
-    return _lines(file) if by_line else _Document(file).records()
+    return _lines(file) if by_line else _document(file)
 
 
 def _is_jsonl(head: str) -> bool:
@@ -67,65 +74,80 @@ def _lines(file: TextIO) -> Iterator[Located]:
             yield f"line {number}", parse(line)
 
 
-class BrokenFile(Exception):
-    """The rest of the file can't be found, so there is no skipping past it."""
-
-
-class _Document:
+def _document(file: TextIO) -> Iterator[Located]:
     """Each element of a top-level array is a record; so is any other top-level value."""
+    builder, depth, in_array, start, offset = ijson.ObjectBuilder(), 0, False, 0, 0
+    for line, read, events in _events(file):
+        for event, value in events:
+            if not depth:
+                if event == "end_array" or (event == "start_array" and not in_array):
+                    in_array = not in_array
+                    continue
+                builder, start, offset = ijson.ObjectBuilder(), line, read
+            builder.event(event, value)
+            depth += _STEPS.get(event, 0)
+            if not depth:
+                yield f"line {start}", builder.value
+        if depth and read - offset > RECORD_CHARACTERS:
+            raise BrokenFile(f"line {start}: {TOO_LONG}")
 
-    def __init__(self, file: TextIO) -> None:
-        self._file = file
-        self._text = ""
-        self._at = 0
-        self._line = 1
 
-    def records(self) -> Iterator[Located]:
-        while mark := self._peek():
-            if mark != "[":
-                yield self._value()
-                continue
-            self._move(self._at + 1)
-            while self._peek() != "]":
-                yield self._value()
-                if self._peek() == ",":
-                    self._move(self._at + 1)
-                elif self._peek() != "]":
-                    raise BrokenFile(f"line {self._line}: not valid JSON: expected ',' or ']'")
-            self._move(self._at + 1)
+def _events(file: TextIO) -> Iterator[tuple[int, int, list[tuple[str, Any]]]]:
+    """The parser gets a line at a time, or less, so that each event has its line and the characters read so far."""
+    events = ijson.sendable_list()
+    parser = ijson.basic_parse_coro(events, multiple_values=True, use_float=True)
+    line, read, held, ended = 0, 0, "", True
+    try:
+        while more := file.readline(max(_CHUNK, len(held))):
+            line, read, text, ended = line + ended, read + len(more), held + more, more.endswith("\n")
+            end = len(text) if ended else _UP_TO_A_COMMA.match(text).end()  # type: ignore[union-attr]
+            if len(held := text[end:]) > RECORD_CHARACTERS:
+                raise BrokenFile(f"line {line}: {TOO_LONG}")
+            parser.send(_strict(text[:end]))
+            yield line, read, events
+            events.clear()
+        parser.send(_strict(held))
+        parser.close()
+    except ijson.JSONError as error:
+        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        raise BrokenFile(f"line {line}: not valid JSON: {cause.splitlines()[0].rstrip('.')}") from None
+    yield line, read, events
 
-    def _peek(self) -> str:
-        while True:
-            blank = _BLANK.match(self._text, self._at)
-            self._move(blank.end() if blank else self._at)
-            if self._at < len(self._text) or not self._read_more():
-                return self._text[self._at : self._at + 1]
 
-    def _value(self) -> Located:
-        place = f"line {self._line}"
-        while True:
-            try:
-                value, end = json.JSONDecoder().raw_decode(self._text, self._at)
-            except json.JSONDecodeError as error:
-                # Only an error at the buffer's end, or in an open string, can be cured by reading on.
-                cut_short = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
-                if cut_short and len(self._text) - self._at > RECORD_CHARACTERS:
-                    raise BrokenFile(f"{place}: {TOO_LONG}") from None
-                if not cut_short or not self._read_more():
-                    self._move(error.pos)
-                    raise BrokenFile(f"line {self._line}: not valid JSON: {error.msg.removesuffix(' at')}") from None
-            except (RecursionError, ValueError) as error:
-                raise BrokenFile(f"{place}: {TOO_DEEP if isinstance(error, RecursionError) else error}") from None
-            else:
-                self._move(end)
-                return place, value
+def _strict(text: str) -> bytes:
+    """Python writes NaN, half of an emoji and integers of any size, which ijson refuses or garbles."""
+    # An empty piece would tell the parser that the file has ended.
+    return (_TOKEN.sub(_strict_token, text) if _DOUBTFUL.search(text) else text).lstrip("\ufeff").encode() or b" "
 
-    def _move(self, to: int) -> None:
-        self._line += self._text.count("\n", self._at, to)
-        self._at = to
 
-    def _read_more(self) -> bool:
-        held = len(self._text) - self._at
-        if more := self._file.read(max(_CHUNK, min(held, RECORD_CHARACTERS + 1 - held))):
-            self._text, self._at = self._text[self._at :] + more, 0
-        return bool(more)
+def _strict_token(match: re.Match[str]) -> str:
+    token = match[0]
+    if match[1]:
+        return token if len(token) <= 20 and abs(int(token)) < 2**63 else f'"{token}"'
+    if not token.startswith('"'):
+        return "null"
+    return json.dumps(valid_text(text)) if "\\ud" in token.lower() and isinstance(text := parse(token), str) else token
+
+
+def decoded(value: Any) -> Any:
+    """The object or list that a string holds as JSON, even twice over. Anything else stays as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
+        inner = parse(value)
+        if isinstance(inner, str):
+            return decoded(inner)
+        if isinstance(inner, dict | list):
+            check_nesting(inner)
+            return inner
+    return value
+
+
+def fields_of(value: object) -> Record:
+    inner = decoded(value)
+    return inner if isinstance(inner, dict) else {}
+
+
+def first(fields: Record, *keys: str) -> Any:
+    for key in keys:
+        if key in fields and fields[key] not in (None, "", [], {}):
+            return fields[key]
+    return None

@@ -21,6 +21,10 @@ class Unrecognised(BadRecord):
     """No format has such a record. As a file's first, it says that the file is no log."""
 
 
+class BrokenFile(Exception):
+    """The rest of the file can't be found, so there is no skipping past it."""
+
+
 class NotALog(MemtrialError):
     """A file that holds no dialogue. In a folder, such files are counted and passed over."""
 
@@ -33,3 +37,13 @@ def check_nesting(value: object) -> None:
             return
         level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
     raise BadRecord(TOO_DEEP)
+
+
+def check_length(messages: int) -> None:
+    if messages > DIALOGUE_TURNS:
+        raise BadRecord(f"a dialogue has more than {DIALOGUE_TURNS:,} messages, which is the limit")
+
+
+def check_size(what: str, text: str) -> None:
+    if len(text) > MESSAGE_CHARACTERS:
+        raise BadRecord(f"a {what} has {len(text):,} characters; the limit is {MESSAGE_CHARACTERS:,}")

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from memtrial.logs.dialogues import Record
-from memtrial.logs.json_records import parse
+from memtrial.logs.json_records import Record, decoded, parse
 from memtrial.logs.limits import BadRecord, Unrecognised, check_nesting
 from memtrial.logs.messages import MessageReader
 
@@ -14,7 +13,6 @@ Found = tuple[Record, list[Any]]
 
 _USUAL_KEYS = ("messages", "conversations", "conversation", "chat_messages", "history", "turns", "dialogue")
 _WRAPPERS = frozenset({"data", "conversations", "dialogues", "chats", "threads", "items"})
-_JSON_TEXT = re.compile(r'\s*(\[\s*\{|\{\s*")')
 _PATHS_SHOWN = 4
 
 
@@ -47,8 +45,8 @@ def at_path(record: Record, path: str) -> list[Found]:
     """`path` is keys and list positions between dots. `*` stands for each one, and gives a dialogue for each."""
     reached: list[tuple[Record, Any]] = [({}, record)]
     for step in re.findall(r"[^.\[\]]+", path.removeprefix("$")):
-        reached = [child for around, value in reached for child in _step(around, _decoded(value), step, path)]
-    found = [(around, _decoded(value)) for around, value in reached]
+        reached = [child for around, value in reached for child in _step(around, decoded(value), step, path)]
+    found = [(around, decoded(value)) for around, value in reached]
     if wrong := [value for _, value in found if not isinstance(value, list)]:
         raise Unrecognised(f"--messages {path} points at no list, but at {wrong[0]!r:.60}")
     return found
@@ -78,7 +76,7 @@ def only_list(record: Record, reader: MessageReader) -> Found | None:
 
 
 def _lists(around: Record, value: object, path: str, reader: MessageReader) -> Iterator[tuple[str, Found]]:
-    value = _decoded(value)
+    value = decoded(value)
     if isinstance(value, dict):
         around = {**around, **value}
         for key, child in value.items():
@@ -93,12 +91,4 @@ def _lists(around: Record, value: object, path: str, reader: MessageReader) -> I
 
 def _are_messages(value: object, reader: MessageReader) -> bool:
     """A list of people has roles too, but no text."""
-    return isinstance(value, list) and any(reader.has_content(reader.flat(item)) for item in value[:3])
-
-
-def _decoded(value: object) -> Any:
-    """Tables and tracing tools keep JSON inside strings."""
-    if not isinstance(value, str) or not _JSON_TEXT.match(value) or isinstance(parsed := parse(value), BadRecord):
-        return value
-    check_nesting(parsed)
-    return parsed
+    return isinstance(value, list) and any(map(reader.has_content, value[:3]))

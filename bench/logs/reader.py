@@ -1,92 +1,63 @@
-"""Recognises each record by its content and turns it into a case."""
+"""Recognises each record by its content and finds its dialogues."""
 
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from memtrial.corpora.unnamed import with_file
-from memtrial.logs import events, nesting
-from memtrial.logs.calls.stitcher import Stitcher
-from memtrial.logs.dialogues import DialogueReader, Record
-from memtrial.logs.formats.registry import format_of
+from memtrial.logs import nesting
+from memtrial.logs.calls.stitcher import Found, with_stitched
+from memtrial.logs.calls.store import CallStore
+from memtrial.logs.dialogues import DialogueReader, Format, Logged
+from memtrial.logs.formats import FORMATS
+from memtrial.logs.json_records import Record
 from memtrial.logs.limits import BadRecord, NotALog, Unrecognised, check_nesting
+from memtrial.logs.messages import MessageReader, has_own_shape
 from memtrial.logs.rows import Rows
-from memtrial.logs.sources import Source, sources
-from memtrial.schema.dialogue import Case, Notes, is_blank, renamed
+from memtrial.logs.sources import sources
+from memtrial.schema.dialogue import Case, Notes
 from memtrial.schema.settings import Settings
-from memtrial.strategies.errors import MemtrialError
-from memtrial.strategies.messages.message import valid_text
 
-_NOTES_IN_AN_ERROR = 3
-
-
-def read_logs(settings: Settings, notes: Notes) -> Iterator[Case]:
-    return read_all_logs([settings], notes)
+_HOLDERS = ("message", "payload")
+"""Where a transcript's event keeps its message."""
 
 
-def read_all_logs(paths: Sequence[Settings], notes: Notes) -> Iterator[Case]:
-    """Several paths as one corpus, in which no two dialogues have the same id."""
-    taken: Counter[str] = Counter()
-    refusals: list[NotALog] = []
-    something_said = False
-    with closing(Stitcher(paths[0], notes)) as calls:
-        for file, case in calls.in_order(_whole_dialogues(paths, notes, calls, refusals)):
-            something_said |= not is_blank(case)
-            name = case.dialogue.id or f"dialogue-{len(taken) + 1}"
-            while name in taken:
-                taken[name] += 1
-                name = f"{name}~{taken[name]}"
-                notes["dialogues with a repeated id were renamed"] += 1
-            taken[name] = 1
-            if not case.dialogue.id:
-                name = with_file(_stem(file, paths), name)
-            yield case if name == case.dialogue.id else renamed(case, name)
-    if not something_said:
-        counted = "".join(f"; {n} {what}" for what, n in notes.most_common(_NOTES_IN_AN_ERROR) if n)
-        raise MemtrialError("\n".join([f"{paths[0].corpus} holds no dialogue{counted}", *map(str, refusals)]))
+def read_dialogues(
+    paths: Sequence[Settings], labelled: Mapping[str, Format], notes: Notes, refusals: list[NotALog]
+) -> Iterator[Found]:
+    """`labelled` has the formats that are tried first. `refusals` gets why a file of a folder was passed over."""
 
+    def whole_dialogues() -> Iterator[Found]:
+        for settings, source in ((path, source) for path in paths for source in sources(path)):
+            reader = DialogueReader(source.name, source.records, settings, notes, calls)
+            try:
+                yield from ((source.name, found) for found in _FileReader(reader, {**labelled, **FORMATS}).dialogues())
+            except NotALog as refusal:
+                if Path(source.name) == Path(settings.corpus):
+                    raise
+                # One is kept, to explain an empty corpus: if possible, one that names an option.
+                refusals[:] = sorted([*refusals, refusal], key=lambda error: "--" not in str(error))[:1]
+                notes[f"file that is no chat log passed over ({Path(source.name).name})"] += 1
 
-def _stem(file: str, paths: Sequence[Settings]) -> str:
-    """A member's path below its folder or archive, or a single file's name, without its suffixes."""
-    above = next((path.corpus for path in paths if Path(path.corpus) in Path(file).parents), None)
-    inside = Path(file).relative_to(above).as_posix() if above else Path(file).name
-    return valid_text(re.sub(r"(\.[A-Za-z][A-Za-z0-9]{1,6}){1,2}$", "", inside))
-
-
-def _whole_dialogues(
-    paths: Sequence[Settings], notes: Notes, calls: Stitcher, refusals: list[NotALog]
-) -> Iterator[tuple[str, Case]]:
-    """Each with its file. Records of single model calls go to `calls` instead."""
-    for settings, source in ((path, source) for path in paths for source in sources(path)):
-        try:
-            for case in _FileReader(source, settings, notes, calls).cases():
-                yield source.name, case
-        except NotALog as refusal:
-            if Path(source.name) == Path(settings.corpus):
-                raise
-            # One is kept, to explain an empty corpus: if possible, one that names an option.
-            refusals[:] = sorted([*refusals, refusal], key=lambda error: "--" not in str(error))[:1]
-            notes[f"file that is no chat log passed over ({Path(source.name).name})"] += 1
+    with closing(CallStore(paths[0], notes)) as calls:
+        yield from with_stitched(whole_dialogues(), calls)
 
 
 class _FileReader:
-    def __init__(self, source: Source, settings: Settings, notes: Notes, calls: Stitcher) -> None:
-        self._source = source
-        self._settings = settings
-        self._notes = notes
-        self._dialogues = DialogueReader(source.name, settings, notes, calls)
+    def __init__(self, reader: DialogueReader, formats: Mapping[str, Format]) -> None:
+        self._dialogues = reader
+        self._settings = reader.settings
+        self._notes = reader.notes
+        self._formats = formats
         self._rows = Rows(self._dialogues)
         self._is_transcript = False
         self._other_events = 0
         self._first_other_event: tuple[str, Record, bool] | None = None
         self._records = 0
 
-    def cases(self) -> Iterator[Case]:
+    def dialogues(self) -> Iterator[Logged | Case]:
         with closing(self._rows):
-            for number, (place, record) in enumerate(self._source.records):
+            for number, (place, record) in enumerate(self._dialogues.records):
                 self._records = number + 1
                 with self._dialogues.at(place, first=not number):
                     if isinstance(record, BadRecord):
@@ -94,10 +65,9 @@ class _FileReader:
                     check_nesting(record)
                     yield from self._read(record, place)
             self._account_for_the_rest()
-            yield from self._rows.cases()
+            yield from self._rows.dialogues()
 
-    def _read(self, record: Any, place: str) -> Iterator[Case]:
-        chosen = self._settings.format
+    def _read(self, record: Any, place: str) -> Iterator[Logged | Case]:
         if isinstance(record, list):
             record = {"messages": record}
         if not isinstance(record, dict):
@@ -105,23 +75,30 @@ class _FileReader:
         if self._settings.messages:
             for around, chosen_list in nesting.at_path(record, self._settings.messages):
                 yield self._dialogues.listed(around, chosen_list)
-        elif log_format := format_of(record, chosen):
-            yield from log_format.read(record, self._dialogues)
+        elif log_format := self._format_of(record):
+            yield from log_format.read(record, self._dialogues) or ()
         elif (listed := nesting.usual_list(record)) is not None and not self._is_other_event(record):
             yield self._dialogues.listed(record, listed)
         else:
             yield from self._read_unlisted(record, place)
 
-    def _read_unlisted(self, record: Record, place: str) -> Iterator[Case]:
+    def _format_of(self, record: Record) -> Format | None:
+        if (chosen := self._settings.format) in self._formats:
+            return self._formats[chosen]
+        # A ChatGPT tree has no other reading, whatever container `--format` names.
+        tried = [self._formats["chatgpt"]] if chosen else self._formats.values()
+        return next((entry for entry in tried if entry.recognises(record)), None)
+
+    def _read_unlisted(self, record: Record, place: str) -> Iterator[Logged | Case]:
         messages = self._dialogues.messages
-        is_bookkeeping = events.is_bookkeeping(record, messages) and not self._rows.is_pair(record)
-        if (message := events.event_message(record, messages)) is not None:
+        is_bookkeeping = _is_bookkeeping(record, messages) and not self._rows.is_pair(record)
+        if (message := _event_message(record, messages)) is not None:
             self._is_transcript = True
-            self._rows.add(message, place)
+            self._rows.add_event(record, message, place)
         elif self._is_other_event(record):
             self._other_events += 1
-        elif not is_bookkeeping and (flat := messages.flat(record)) is not None and messages.has_content(flat):
-            self._rows.add(flat, place)
+        elif not is_bookkeeping and messages.has_content(record):
+            self._rows.add(record, place)
         elif inner := nesting.wrapped(record, messages):
             for item in inner:
                 yield from self._read(item, place)
@@ -137,7 +114,7 @@ class _FileReader:
             raise self._unrecognised(record)
 
     def _is_other_event(self, record: Record) -> bool:
-        return self._is_transcript and events.is_bookkeeping(record, self._dialogues.messages)
+        return self._is_transcript and _is_bookkeeping(record, self._dialogues.messages)
 
     def _account_for_the_rest(self) -> None:
         if self._is_transcript:
@@ -147,8 +124,8 @@ class _FileReader:
             with self._dialogues.at(place, first=first and self._other_events == self._records):
                 raise self._unrecognised(record)
             self._notes["broken records skipped"] += self._other_events - 1
-        elif not self._records and Path(self._source.name) != Path(self._settings.corpus):
-            raise NotALog(f"{self._source.name} holds no record")
+        elif not self._records and Path(self._dialogues.file) != Path(self._settings.corpus):
+            raise NotALog(f"{self._dialogues.file} holds no record")
 
     def _unrecognised(self, record: Record) -> Unrecognised:
         keys = f"{', '.join(record):.200}"
@@ -158,3 +135,23 @@ class _FileReader:
             f"no {self._settings.format or 'known'} format has a record with the keys {keys}. "
             "--messages PATH points at a list of messages, and --column role=NAME at a message's role"
         )
+
+
+def _event_message(event: Record, reader: MessageReader) -> Record | None:
+    """Agents' transcripts have one event a line. Some events hold a message, or a piece of a reply."""
+    if not isinstance(event.get("type"), str) or "role" in reader.columns.keys(event):
+        return None
+    if (message := next((event[key] for key in _HOLDERS if isinstance(event.get(key), dict)), None)) is None:
+        return None
+    if "role" not in message and "content" in message and reader.role_of(event["type"]):
+        message = {**message, "role": event["type"]}
+    return None if reader.flat(message) is None or _is_bookkeeping(message, reader) else dict(message)
+
+
+def _is_bookkeeping(record: Record, reader: MessageReader) -> bool:
+    """Whether a record that holds no message could be an event that the model never saw, such as a title."""
+    if not isinstance(kind := record.get("type"), str) or "role" in reader.columns.keys(record):
+        return False
+    if (flat := reader.flat(record)) is None or (kind == "system" and "subtype" in record):
+        return True
+    return not (reader.role_of(flat.get("role")) or has_own_shape(flat))

@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from memtrial.logs import archives, workbooks
-from memtrial.logs.calls.checkpoints import holds_checkpoints, is_postgres, postgres_threads, sqlite_threads
+from memtrial.logs import archives
+from memtrial.logs.checkpoints import holds_checkpoints, is_postgres, postgres_threads, sqlite_threads
 from memtrial.logs.columns import Columns, TableRow
-from memtrial.logs.csv_records import NoHeader, csv_records
-from memtrial.logs.json_records import BrokenFile, Located, json_records
-from memtrial.logs.limits import NotALog
+from memtrial.logs.json_records import Located, json_records
+from memtrial.logs.limits import BrokenFile, NotALog
+from memtrial.logs.tables import NoHeader, csv_records, sheets
 from memtrial.schema.settings import Settings
 from memtrial.strategies.errors import MemtrialError, first_line
 
@@ -79,7 +79,7 @@ def _file_sources(path: Path, settings: Settings, name: str = "", depth: int = 0
         elif kind is None:
             yield Source(name, _text(name, lambda: path.open("rb"), settings))
         elif name.lower().endswith(".xls") or (kind == "zip" and archives.is_workbook(path)):
-            yield from (Source(*sheet) for sheet in workbooks.sheets(path, name, columns))
+            yield from (Source(*sheet) for sheet in sheets(path, name, columns))
         elif kind in ("zip", "tar"):
             yield from _archive(path, kind, name, settings, depth)
         elif kind in archives.DECOMPRESSORS:

@@ -1,13 +1,11 @@
-"""What the provider counted for a call, in OpenAI's, Anthropic's, Gemini's or LangChain's spelling."""
+"""What the provider counted for a call, in each provider's and framework's spelling."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from memtrial.logs.json_records import parse
+from memtrial.logs.json_records import Record, parse
 from memtrial.schema.dialogue import Notes, Usage
-
-Fields = dict[str, Any]
 
 _USAGE_KEYS = ("usage_metadata", "usageMetadata", "usage", "token_usage")
 _HOLDERS = ("response_metadata", "response", "raw_response", "raw_data", "raw", "extra", "metadata")
@@ -15,7 +13,7 @@ USAGE_FIELDS = (*_USAGE_KEYS, "response_metadata", "response", "raw_response")
 _MODEL_KEYS = ("model", "model_name", "modelVersion", "model_version")
 
 
-def read_usage(message: Fields, notes: Notes) -> Usage | None:
+def read_usage(message: Record, notes: Notes) -> Usage | None:
     holders = list(_holders(message))
     written = [holder[key] for holder in holders for key in _USAGE_KEYS if holder.get(key)]
     for fields in written:
@@ -30,7 +28,7 @@ def read_usage(message: Fields, notes: Notes) -> Usage | None:
     return None
 
 
-def _holders(fields: Fields) -> Iterator[Fields]:
+def _holders(fields: Record) -> Iterator[Record]:
     yield fields
     for key in _HOLDERS:
         if isinstance(fields.get(key), dict):
@@ -40,7 +38,13 @@ def _holders(fields: Fields) -> Iterator[Fields]:
 def _usage(fields: object) -> Usage:
     if not isinstance(fields, dict):
         raise ValueError("no object")
-    usage = _gemini(fields) or _openai_chat(fields) or _anthropic(fields) or _responses_or_langchain(fields)
+    usage = (
+        _gemini(fields)
+        or _bedrock(fields)
+        or _openai_chat(fields)
+        or _anthropic(fields)
+        or _responses_or_langchain(fields)
+    )
     # Clients write zeros where the provider said nothing.
     if usage is None or not usage.input_tokens:
         raise ValueError("no input tokens")
@@ -49,7 +53,7 @@ def _usage(fields: object) -> Usage:
     return usage
 
 
-def _gemini(fields: Fields) -> Usage | None:
+def _gemini(fields: Record) -> Usage | None:
     if (prompt := _count(fields, "promptTokenCount", "prompt_token_count")) is None:
         return None
     # Gemini leaves out a count of zero, and counts thoughts beside the reply.
@@ -58,7 +62,15 @@ def _gemini(fields: Fields) -> Usage | None:
     return Usage(prompt, reply + thoughts, _count(fields, "cachedContentTokenCount", "cached_content_token_count") or 0)
 
 
-def _openai_chat(fields: Fields) -> Usage | None:
+def _bedrock(fields: Record) -> Usage | None:
+    """Its `inputTokens` leave out the cache, as Anthropic's do."""
+    if (rest := _count(fields, "inputTokens")) is None:
+        return None
+    cached, written = _count(fields, "cacheReadInputTokens"), _count(fields, "cacheWriteInputTokens")
+    return Usage(rest + (cached or 0) + (written or 0), _count(fields, "outputTokens"), cached, written)
+
+
+def _openai_chat(fields: Record) -> Usage | None:
     if (prompt := _count(fields, "prompt_tokens")) is None:
         return None
     # Gateways add Anthropic's names to this shape.
@@ -67,7 +79,7 @@ def _openai_chat(fields: Fields) -> Usage | None:
     return Usage(prompt, _count(fields, "completion_tokens"), cached, written)
 
 
-def _anthropic(fields: Fields) -> Usage | None:
+def _anthropic(fields: Record) -> Usage | None:
     """Its `input_tokens` leave out what was read from the cache or written to it."""
     cached, written = _count(fields, "cache_read_input_tokens"), _count(fields, "cache_creation_input_tokens")
     if (rest := _count(fields, "input_tokens")) is None or (cached is None and written is None):
@@ -75,7 +87,7 @@ def _anthropic(fields: Fields) -> Usage | None:
     return Usage(rest + (cached or 0) + (written or 0), _count(fields, "output_tokens"), cached, written)
 
 
-def _responses_or_langchain(fields: Fields) -> Usage | None:
+def _responses_or_langchain(fields: Record) -> Usage | None:
     if (prompt := _count(fields, "input_tokens", "request_tokens")) is None:
         return None
     cached = _count(fields, "input_tokens_details.cached_tokens", "input_token_details.cache_read")
@@ -90,7 +102,7 @@ def _responses_or_langchain(fields: Fields) -> Usage | None:
     return Usage(prompt, _count(fields, "output_tokens", "response_tokens"), cached, by_lifetime or written)
 
 
-def _count(fields: Fields, *paths: str) -> int | None:
+def _count(fields: Record, *paths: str) -> int | None:
     """The number at the first path that has one."""
     for path in paths:
         value: Any = fields

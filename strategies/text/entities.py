@@ -40,12 +40,6 @@ def entities(text: str) -> frozenset[str]:
     return _found(text, _CODE, _NAME, _ANY_SENTENCE_START).union(map(fold, _KATAKANA_WORD.findall(text)))
 
 
-@remembered
-def english_and_chinese_entities(text: str) -> frozenset[str]:
-    """Those in ASCII or Chinese characters. Baselines hash the facts derived from these, so they must not change."""
-    return _found(text, _ASCII_CODE, _ASCII_NAME, _SENTENCE_START)
-
-
 def _found(text: str, codes: re.Pattern[str], names: re.Pattern[str], start: re.Pattern[str]) -> frozenset[str]:
     found = {code for code in codes.findall(text) if "@" in code or any(map(str.isdigit, code))}
     for match in names.finditer(text):

@@ -93,8 +93,9 @@ def test_a_value_from_an_older_step_of_the_same_turn_is_a_fact(read):
 
 def test_common_words_are_never_facts(read):
     said = "THOUGHT: The hotel is in Lyon. Plan: Now we go.\n- Booking comes first."
-    (case,) = read([user("the booking is for now, in Lyon"), reply("Yes."), user("Go on."), reply(said)])
-    assert words(case) == [[], ["lyon"]]
+    for per in ("call", "turn"):
+        (case,) = read([user("the booking is for now, in Lyon"), reply("Yes."), user("Go on."), reply(said)], per=per)
+        assert words(case) == [[], ["lyon"]]
 
 
 def test_output_in_user_messages_is_read_as_results_but_a_chat_about_code_is_not(read):
@@ -147,6 +148,7 @@ def test_tau2_leaves_out_the_customers_tools_and_names_a_broken_simulation(read)
             '"input_tokens": 10, "output_tokens": 7, "cache_read_input_tokens": 60, "cache_creation_input_tokens": 30',
             30,
         ),
+        ("usage", '"inputTokens": 10, "outputTokens": 7, "cacheReadInputTokens": 60, "cacheWriteInputTokens": 30', 30),
         (
             "usageMetadata",
             '"promptTokenCount": 100, "candidatesTokenCount": 3, "thoughtsTokenCount": 4, '

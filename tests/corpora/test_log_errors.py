@@ -30,7 +30,7 @@ def test_another_encoding_is_named_then_read(read):
         ('{"messages": [{"role": "user", "content": "x", "time": "01/02/2024"}]}', "--date-order"),
         ('{"messages": [7]}', "not a message"),
         ('{"mapping": {"a": {"parent": "a"}}, "current_node": "a"}', "loop"),
-        ('{"memtrial": 3}', "versions 1 and 2"),
+        ('{"memtrial": 4}', "versions 1 to 3"),
         ('{"memtrial": 1, "turns": [], "probes": [{"turn": "x"}]}', "doesn't exist"),
         ('{"messages": ' + "[" * 200 + "]" * 200 + "}", "100 levels"),
         ("[" * 100_000, "100 levels"),
@@ -54,6 +54,8 @@ def test_a_broken_record_names_its_file_line_and_cause(read, line, cause):
         ("[]", "holds no dialogue"),
         (f'{{"messages": [\n{LINE}', "line 2: not valid JSON"),
         (f'{{"broken"\n{LINE}\n{LINE}', "line 1: not valid JSON"),
+        ("role,text,time\nuser,a,2024-01-02\nuser,b,someday", "log, line 3: cannot read the time"),
+        ("[" * 100_000 + "]" * 100_000, "line 1: .*100 levels"),
         ('role,text\nuser,"a\nb"\nuser,c,d', "line 4: 3 cells"),
         ('role,text\nuser,"open', "line 2: a quote is not closed"),
         ("who,said\nuser,hi", "--column role=NAME"),
@@ -63,6 +65,15 @@ def test_a_broken_record_names_its_file_line_and_cause(read, line, cause):
 def test_a_broken_file_names_its_cause(read, text, message):
     with pytest.raises(memtrial.MemtrialError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_long_document_may_hold_what_python_writes_beyond_json(read, indent):
+    text = 'NaN, "Infinity", \\ud83d 12345678901234567890123 😀 ' * 9_000
+    record = {"id": 2**70, "score": float("nan"), "messages": [{"role": "user", "content": f"{text}\ud83d"}]}
+    cases, _ = read(json.dumps([record] * 5, indent=indent))
+    assert [case.dialogue.turns[0].text == f"{text}\ufffd" for case in cases] == [True] * 5
+    assert cases[0].dialogue.id == str(2**70)
 
 
 def test_a_long_json_array_is_read_in_pieces_with_true_line_numbers(read):

@@ -8,7 +8,6 @@ from corpora.log_shapes import CONVERSATIONS, SHAPES, openai, workbook
 
 from memtrial import MemtrialError
 from memtrial.logs import limits
-from memtrial.replay.folder.corpus_hash import CorpusHash
 
 ASK = {"role": "user", "content": "Where?"}
 
@@ -18,18 +17,11 @@ def contents(folder, log, **options):
     return [turn.content for turn in case.dialogue.turns]
 
 
-def hashed(cases):
-    whole = CorpusHash()
-    for case in cases:
-        whole.add(case)
-    return str(whole)
-
-
 @pytest.mark.parametrize("shape", SHAPES)
-def test_six_conversations_give_the_same_turns_and_hash(tmp_path, shape):
+def test_six_conversations_give_the_same_turns(tmp_path, shape):
     (cases, _), (expected, _) = read_log(tmp_path, SHAPES[shape]), read_log(tmp_path, SHAPES["openai"])
     assert substance(cases) == substance(expected) and len(cases) == 6
-    assert hashed(cases) == hashed(expected)
+    assert [case.dialogue.id for case in cases] == list(CONVERSATIONS)
 
 
 @pytest.mark.parametrize("shape", [shape for shape in SHAPES if shape != "xlsx"])

@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from corpora.log_forms import read_log
 
-from memtrial.logs.limits import BadRecord
-from memtrial.strategies.messages.times import Clock
+from memtrial.strategies.messages.times import BadTime, Clock
 
 
 @pytest.mark.parametrize(
@@ -49,7 +48,7 @@ def test_parts_of_the_day(written, hour):
     ],
 )
 def test_what_is_ambiguous_names_its_option(written, option, clock):
-    with pytest.raises(BadRecord, match=option):
+    with pytest.raises(BadTime, match=option):
         Clock(None).read(written)
     assert clock.read(written) == datetime(2024, 3, 25, 15, 30, tzinfo=UTC)
 

@@ -1,14 +1,52 @@
-"""A call from the bodies of its request and response: OpenAI's, Anthropic's, Gemini's, LangChain's or plain text."""
+"""One model call, from the bodies of its request and response as any provider, gateway or tracer writes them."""
 
 import re
+from dataclasses import dataclass, field
 from typing import Any
 
-from memtrial.logs.calls.call import Call, Fields, decoded, fields_of, first, session_of
+from memtrial.logs.json_records import Record, decoded, fields_of, first
+from memtrial.strategies.messages.arguments import canonical_json
+from memtrial.strategies.messages.blocks import read_content
 
+_SESSION_KEYS = (
+    "conversation_id", "conversationId", "thread_id", "threadId", "session_id", "sessionId", "chat_id",
+    "gen_ai.conversation.id", "session.id", "langfuse.session.id",
+)  # fmt: skip
 _LISTS = ("messages", "contents", "input", "prompt", "prompts", "args")
 _ENVELOPES = ("body", "kwargs", "json", "data")
 _SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
+_PARAMETERS = ("parameters", "input_schema", "parameters_json_schema", "parametersJsonSchema", "inputSchema")
 _SPEAKER = re.compile(r"^(system|user|human|assistant|ai|tool): ", re.MULTILINE | re.IGNORECASE)
+
+
+@dataclass
+class Call:
+    sent: list[Any] = field(default_factory=list)
+    """The messages as written, with the system prompt first."""
+    reply: list[Any] = field(default_factory=list)
+    tools: list[Any] = field(default_factory=list)
+    usage: object = None
+    model: object = None
+    time: object = None
+    session: str = ""
+    trace: str = ""
+    """Another record of the same trace may name the session."""
+    response_id: str = ""
+    follows: str = ""
+    """The response that it continues, where the provider holds the history."""
+    whole: Record | None = None
+    """The record, if it may as well be a whole dialogue. It is read as one unless another call continues it."""
+
+
+def session_of(*holders: Record) -> str:
+    names = (first(holder, *_SESSION_KEYS) for holder in holders)
+    return next((str(name) for name in names if name is not None), "")
+
+
+def counts(sent: object, received: object, cached: object = None, written: object = None) -> Record | None:
+    """Usage in OpenAI's spelling. `sent` includes what was read from the cache or written to it."""
+    details = {"cached_tokens": cached, "cache_write_tokens": written}
+    return {"prompt_tokens": sent, "completion_tokens": received, "prompt_tokens_details": details} if sent else None
 
 
 def call_of(request: object, response: object) -> Call:
@@ -18,7 +56,7 @@ def call_of(request: object, response: object) -> Call:
     # The Responses API repeats the instructions and tools in its response.
     holders = (body, fields_of(body.get("config")), result if "output" in result else {})
     if system := next(filter(None, (first(holder, *_SYSTEM) for holder in holders)), None):
-        call.sent.insert(0, system_message(system))
+        call.sent.insert(0, {"role": "system", "content": system_text(system)})
     call.tools = tools_of(next(filter(None, (first(holder, "tools", "functions") for holder in holders)), None))
     # Langfuse's LangChain handler lists the tool schemas among the messages.
     if schemas := [message["content"] for message in call.sent if _is_schema(message)]:
@@ -45,23 +83,36 @@ def opened(body: object) -> Any:
     return value
 
 
-def system_message(written: Any) -> Fields:
+def system_text(written: Any) -> str:
+    """Of a system prompt that stands apart from the messages."""
     if isinstance(written, dict):
         written = written.get("parts", [written])
     if isinstance(written, list):
-        texts = (first(part, "text", "content") if isinstance(part, dict) else part for part in written)
-        written = "\n".join(map(str, filter(None, texts)))
-    return {"role": "system", "content": written}
+        written = [first(part, "text", "content") or "" if isinstance(part, dict) else part for part in written]
+    return read_content(written).text
 
 
-def tools_of(written: object) -> list[Any]:
+def tools_of(written: object) -> list[Record]:
+    """The same schemas for the same tools, in any provider's spelling."""
     tools = decoded(written)
-    schemas = []
-    for tool in map(fields_of, tools if isinstance(tools, list) else []):
-        for declared in first(tool, "function_declarations", "functionDeclarations") or [tool.get("function") or tool]:
-            keys = ("parameters", "input_schema", "parameters_json_schema", "parametersJsonSchema", "inputSchema")
-            schemas.append({**declared, "parameters": decoded(first(declared, *keys))})
-    return schemas
+    return [
+        {"name": one.get("name"), "description": one.get("description"), "parameters": _parameters(one)}
+        for tool in map(fields_of, tools if isinstance(tools, list) else [])
+        for one in first(tool, "function_declarations", "functionDeclarations")
+        or [fields_of(tool.get("function")) or tool]
+        if one
+    ]
+
+
+def tool_schemas(written: object) -> str:
+    """As a dialogue holds them. ShareGPT may describe its tools in prose."""
+    if isinstance(written, str) and not isinstance(decoded(written), list):
+        return read_content(written).text
+    return read_content(canonical_json(schemas)).text if (schemas := tools_of(written)) else ""
+
+
+def _parameters(tool: Record) -> object:
+    return decoded(next((tool[key] for key in _PARAMETERS if tool.get(key) is not None), None))
 
 
 def _is_schema(message: Any) -> bool:
@@ -112,8 +163,5 @@ def _message(written: Any, role: str) -> Any:
     if not isinstance(written, dict):
         return written
     if "lc" in written and "kwargs" in written:
-        written = {"role": written["kwargs"].get("type") or written["id"][-1], **written["kwargs"]}
-    extra = written.get("additional_kwargs")
-    if isinstance(extra, dict) and extra.get("tool_calls") and not written.get("tool_calls"):
-        written = {**written, "tool_calls": extra["tool_calls"]}
+        return written
     return written if written.keys() & {"role", "type", "from"} else {"role": role, **written}

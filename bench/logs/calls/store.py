@@ -5,20 +5,23 @@ import json
 import pickle
 import sqlite3
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import msgspec
 
-from memtrial.logs.calls.call import Call, Fields
-from memtrial.logs.json_records import parse
-from memtrial.logs.limits import BadRecord
-from memtrial.logs.messages import Message, MessageReader, tool_schemas
-from memtrial.logs.repair import check_length
+from memtrial.logs.calls.bodies import Call, tool_schemas
+from memtrial.logs.json_records import Record, fields_of
+from memtrial.logs.messages import Entry, MessageReader, read_list
 from memtrial.logs.usage import read_usage
 from memtrial.schema.dialogue import Notes
 from memtrial.schema.settings import Settings
+from memtrial.strategies import Turn
+from memtrial.strategies.messages.message import valid_text
 
 _CACHED_MESSAGES = 200_000
 _TABLES = """
@@ -27,6 +30,7 @@ _TABLES = """
     CREATE TABLE written (digest INTEGER PRIMARY KEY, refs BLOB);
     CREATE TABLE blobs (id INTEGER PRIMARY KEY, value BLOB);
     CREATE TABLE calls (id INTEGER PRIMARY KEY, session, trace, time, request, response, node, blob);
+    CREATE TABLE held (position INTEGER PRIMARY KEY, blob);
     CREATE TABLE traces (trace PRIMARY KEY, session);
 """
 
@@ -44,7 +48,7 @@ class Stored:
     sent: list[Ref]
     reply: list[Ref]
     tools: int
-    usage: Fields | None
+    usage: Record | None
     """The fields of a `Usage`, which unpickle much faster than it does."""
     time: str | None
     trace: str
@@ -72,11 +76,23 @@ class CallStore:
     def __init__(self, settings: Settings, notes: Notes) -> None:
         self.sql = sqlite3.connect("", check_same_thread=False)
         self.sql.executescript(_TABLES)
-        self._notes = notes
+        self.notes = notes
+        self.readers: list[Any] = []
+        """Those of the files that have calls, for the errors and times of their dialogues."""
+        self.positions = count()
         self._repairs: Notes = Counter()
         self._reader = MessageReader(settings, self._repairs)
         self._cache: dict[int, list[Ref]] = {}
         self._tools = lru_cache(64)(lambda text: self.put(text))
+
+    def close(self) -> None:
+        self.sql.close()
+
+    def hold(self, position: int, dialogue: object) -> None:
+        self.sql.execute("INSERT INTO held VALUES (?, ?)", (position, self.put(dialogue)))
+
+    def held(self) -> Iterator[Any]:
+        return (self.get(blob) for (blob,) in self.sql.execute("SELECT blob FROM held ORDER BY position"))
 
     def put(self, value: object) -> int:
         return self.sql.execute("INSERT INTO blobs (value) VALUES (?)", (pickle.dumps(value),)).lastrowid or 0
@@ -84,41 +100,37 @@ class CallStore:
     def get(self, blob: int) -> Any:
         return pickle.loads(self.sql.execute("SELECT value FROM blobs WHERE id = ?", (blob,)).fetchone()[0])
 
-    def message(self, ref: Ref) -> Message:
+    def entry(self, ref: Ref) -> Entry:
         """Counts the repairs that it needed, so it is for messages that enter a dialogue."""
-        kept: tuple[Message, dict[str, int]] = self.get(ref[0])
-        message, repairs = kept
-        self._notes.update(repairs)
-        return message
+        kept: tuple[Entry, dict[str, int]] = self.get(ref[0])
+        entry, repairs = kept
+        self.notes.update(repairs)
+        return entry
 
     def name_trace(self, trace: str, session: str) -> None:
         if trace and session:
-            self.sql.execute("INSERT OR IGNORE INTO traces VALUES (?, ?)", (trace, session))
+            self.sql.execute("INSERT OR IGNORE INTO traces VALUES (?, ?)", (trace, valid_text(session)))
 
-    def add(self, call: Call, file: int, place: str, position: int, time: str | None) -> None:
-        check_length(len(call.sent))
-        refs = self._all_refs(call.sent)
+    def add(self, call: Call, reader: object, place: str, at: datetime | None) -> None:
+        if not call.sent:
+            self.notes["model calls recorded without their messages left out"] += 1
+            return
+        if reader not in self.readers[-1:]:
+            self.readers.append(reader)
+        time = at.astimezone(UTC).isoformat(timespec="microseconds") if at else None
+        refs = read_list(call.sent, self._refs)
         start = next((number for number, ref in enumerate(refs) if ref[2] != "system"), len(refs))
-        usage = msgspec.to_builtins(read_usage({"usage": call.usage, "model": call.model}, self._notes))
+        usage = msgspec.to_builtins(read_usage({"usage": call.usage, "model": call.model}, self.notes))
         stored = Stored(
-            file, place, position, refs[:start], refs[start:], self._all_refs(call.reply),
-            self._tools(tool_schemas(call.tools)), usage, time, call.trace, call.follows,
-            None if call.whole is None else self.put(call.whole),
+            len(self.readers) - 1, place, next(self.positions), refs[:start], refs[start:],
+            read_list(call.reply, self._refs), self._tools(tool_schemas(call.tools)), usage, time, call.trace,
+            call.follows, None if call.whole is None else self.put(call.whole),
         )  # fmt: skip
         request = hash((stored.system_keys, *stored.keys, digest(ascii(call.follows).encode())))
         self.sql.execute(
             "INSERT INTO calls (session, trace, time, request, response, blob) VALUES (?, ?, ?, ?, ?, ?)",
-            (call.session, call.trace, time, request, call.response_id, self.put(stored)),
+            (valid_text(call.session), call.trace, time, request, call.response_id, self.put(stored)),
         )
-
-    def _all_refs(self, messages: list[Any]) -> list[Ref]:
-        refs: list[Ref] = []
-        for number, raw in enumerate(messages, 1):
-            try:
-                refs += self._refs(raw)
-            except BadRecord as error:
-                raise BadRecord(f"message {number}: {error}") from None
-        return refs
 
     def _refs(self, raw: object) -> list[Ref]:
         written = hash(pickle.dumps(raw))
@@ -136,14 +148,16 @@ class CallStore:
 
     def _read(self, raw: object) -> list[Ref]:
         refs: list[Ref] = []
-        for message in self._reader.read(raw):
-            if message.text or message.calls or message.attachments or message.opaque or message.role == "tool":
+        for entry in self._reader.read(raw):
+            if not entry.is_empty:
                 # Without its id, a message that two calls spell alike is no copy to be left out.
-                refs.append((self.put((replace(message, id=None), dict(self._repairs))), _key(message), message.role))
+                refs.append(
+                    (self.put((replace(entry, id=None), dict(self._repairs))), _key(entry.turn), entry.turn.role)
+                )
                 self._repairs.clear()
         return refs
 
 
-def _key(message: Message) -> int:
-    calls = [(call.name, parse(call.arguments)) for call in message.calls]
-    return digest(json.dumps([message.role, message.text, calls], sort_keys=True, default=str).encode())
+def _key(turn: Turn) -> int:
+    calls = [(call.name, fields_of(call.arguments) or call.arguments) for call in turn.tool_calls]
+    return digest(json.dumps([turn.role, turn.text, calls], sort_keys=True, default=str).encode())

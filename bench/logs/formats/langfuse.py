@@ -1,12 +1,9 @@
 """A Langfuse trace with its observations, or one observation of an export. A generation is a model call."""
 
-from collections.abc import Iterator
-
-from memtrial.logs.calls.attributes import span_call, span_tools
-from memtrial.logs.calls.bodies import call_of, tools_of
-from memtrial.logs.calls.call import Call, Fields, counts, fields_of, first, session_of
-from memtrial.logs.dialogues import DialogueReader, Record
-from memtrial.schema.dialogue import Case
+from memtrial.logs.calls.bodies import Call, call_of, counts, session_of, tools_of
+from memtrial.logs.dialogues import DialogueReader, Format
+from memtrial.logs.formats.otel import span_call, span_tools
+from memtrial.logs.json_records import Record, fields_of, first
 
 _CACHED = ("input_cache_read", "input_cached_tokens", "cache_read_input_tokens")
 _WRITTEN = ("input_cache_creation", "cache_creation_input_tokens")
@@ -19,7 +16,7 @@ def recognises(record: Record) -> bool:
     return _is_observation(record) or _is_trace(record) or any(map(_is_entry, _page(record)[:1]))
 
 
-def read(record: Record, reader: DialogueReader) -> Iterator[Case]:
+def read(record: Record, reader: DialogueReader) -> None:
     for entry in _page(record) or [record]:
         if _is_observation(entry):
             _add(entry, reader)
@@ -34,8 +31,7 @@ def read(record: Record, reader: DialogueReader) -> Iterator[Case]:
         if not any(map(_is_generation, observations)):
             call = call_of(trace.get("input"), trace.get("output"))
             call.trace, call.time = name, trace.get("timestamp")
-            reader.calls.add(call, reader)
-    yield from ()
+            reader.add_call(call)
 
 
 def _page(record: Record) -> list[Record]:
@@ -67,10 +63,10 @@ def _add(observation: Record, reader: DialogueReader) -> None:
         call = _call(observation, fields_of(metadata.get("attributes")))
         call.tools = call.tools or tools_of(metadata.get("tools"))
         call.trace, call.time = trace, first(observation, "startTime", "start_time")
-        reader.calls.add(call, reader)
+        reader.add_call(call)
 
 
-def _call(observation: Record, attributes: Fields) -> Call:
+def _call(observation: Record, attributes: Record) -> Call:
     call = call_of(observation.get("input"), observation.get("output"))
     if not call.sent:
         call = span_call(attributes)
@@ -82,7 +78,7 @@ def _call(observation: Record, attributes: Fields) -> Call:
     return call
 
 
-def _usage(details: Fields) -> Fields | None:
+def _usage(details: Record) -> Record | None:
     """Langfuse takes the kinds of token that it names `input_…` out of `input`. Its total has them all."""
     try:
         details = {name: float(value) for name, value in details.items() if name in _COUNTS and value is not None}
@@ -98,3 +94,6 @@ def _usage(details: Fields) -> Fields | None:
             received += first(details, *_REASONING) or 0
     cached = details.get("prompt_details.cache_read", cached)
     return counts(sent, received, cached, details.get("prompt_details.cache_write", written))
+
+
+FORMAT = Format(recognises, read)

@@ -1,18 +1,15 @@
 """A run of a LangSmith export, with any child runs. A run of the type `llm` is a model call."""
 
-from collections.abc import Iterator
-
-from memtrial.logs.calls.bodies import call_of, tools_of
-from memtrial.logs.calls.call import counts, fields_of, session_of
-from memtrial.logs.dialogues import DialogueReader, Record
-from memtrial.schema.dialogue import Case
+from memtrial.logs.calls.bodies import call_of, counts, session_of, tools_of
+from memtrial.logs.dialogues import DialogueReader, Format
+from memtrial.logs.json_records import Record, fields_of
 
 
 def recognises(record: Record) -> bool:
     return all(isinstance(run, dict) and run.keys() >= {"run_type", "inputs"} for run in _runs(record)[:1])
 
 
-def read(record: Record, reader: DialogueReader) -> Iterator[Case]:
+def read(record: Record, reader: DialogueReader) -> None:
     for run in _runs(record):
         extra = fields_of(run.get("extra"))
         # A run's own `session_id` is its project.
@@ -26,17 +23,20 @@ def read(record: Record, reader: DialogueReader) -> Iterator[Case]:
             call.tools = call.tools or tools_of(parameters.get("tools"))
             call.usage = (
                 call.usage
-                or next((fields_of(message).get("usage_metadata") for message in call.reply), None)
+                or next(((reader.messages.flat(message) or {}).get("usage_metadata") for message in call.reply), None)
                 or metadata.get("usage_metadata")
                 or counts(run.get("prompt_tokens"), run.get("completion_tokens"))
             )
             call.model = call.model or metadata.get("ls_model_name") or parameters.get("model")
             call.session, call.trace, call.time = session_of(metadata), trace, run.get("start_time")
-            reader.calls.add(call, reader)
+            reader.add_call(call)
         for child in run.get("child_runs") or ():
-            yield from read(child, reader)
+            read(child, reader)
 
 
 def _runs(record: Record) -> list[Record]:
     page = record.get("runs") or record.get("items")
     return page if isinstance(page, list) else [record]
+
+
+FORMAT = Format(recognises, read)

@@ -1,11 +1,8 @@
 """A gateway's or an application's record of one request, with or without its response."""
 
-from collections.abc import Iterator
-
-from memtrial.logs.calls.bodies import call_of, opened
-from memtrial.logs.calls.call import decoded, fields_of, first, session_of
-from memtrial.logs.dialogues import DialogueReader, Record
-from memtrial.schema.dialogue import Case
+from memtrial.logs.calls.bodies import call_of, opened, session_of
+from memtrial.logs.dialogues import DialogueReader, Format
+from memtrial.logs.json_records import Record, decoded, fields_of, first
 
 _REQUEST = ("request", "request_body", "requestBody", "body")
 _RESPONSE = ("response", "response_body", "responseBody", "completion")
@@ -16,7 +13,7 @@ def recognises(record: Record) -> bool:
     return _nested(record) is not None or _has_response(record) or _may_be_request(record)
 
 
-def read(record: Record, reader: DialogueReader) -> Iterator[Case]:
+def read(record: Record, reader: DialogueReader) -> None:
     response = first(record, *_RESPONSE) or (record if "choices" in record else None)
     call = call_of(_nested(record) or record, response)
     call.session = session_of(record, fields_of(record.get("metadata"))) or call.session
@@ -25,8 +22,7 @@ def read(record: Record, reader: DialogueReader) -> Iterator[Case]:
     if _nested(record) is None and not _has_response(record):
         call.whole = record
     call.time = first(record, *_TIME) or first(fields_of(record.get("request")), *_TIME) or call.time
-    reader.calls.add(call, reader)
-    yield from ()
+    reader.add_call(call)
 
 
 def _nested(record: Record) -> Record | None:
@@ -55,3 +51,6 @@ def _may_be_request(record: Record) -> bool:
 def _ends_with_reply(record: Record) -> bool:
     messages = decoded(first(record, "messages", "contents"))
     return isinstance(messages, list) and fields_of(messages[-1]).get("role") in ("assistant", "model")
+
+
+FORMAT = Format(recognises, read)

@@ -7,15 +7,16 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from memtrial.corpora.probes import derived_case, recorded_usage
-from memtrial.logs.dialogues import DialogueReader, Record
+from memtrial.corpora.probes import recorded_usage
+from memtrial.logs.dialogues import DialogueReader, Logged
+from memtrial.logs.json_records import Record
 from memtrial.logs.limits import DIALOGUE_TURNS, MESSAGE_CHARACTERS, BadRecord
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Mark, Probe, ProbeLabels, Usage
 from memtrial.strategies import ToolCall, Turn
 from memtrial.strategies.engine.history import History
-from memtrial.strategies.messages.turn import Role
+from memtrial.strategies.messages.turn import NO_RULES, Role, Rules
 
-VERSION = 2
+VERSION = 3
 
 Text = Annotated[str, msgspec.Meta(max_length=MESSAGE_CHARACTERS)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -45,6 +46,8 @@ class _Turn(_Strict):
     tags: dict[str, str] = {}
     attachments: Count = 0
     opaque: str = ""
+    encrypted_tokens: Count = 0
+    rules: Rules | None = None
     topics: tuple[str, ...] = ()
     usage: _Usage | None = None
 
@@ -81,14 +84,10 @@ class _Dialogue(_Strict):
     recorded_input_tokens: Count | None = None
 
 
-_TURN_FIELDS = [name for name in _Turn.__struct_fields__ if name not in ("topics", "usage")]
+_TURN_FIELDS = [name for name in _Turn.__struct_fields__ if name not in ("topics", "usage", "rules")]
 
 
-def recognises(record: Record) -> bool:
-    return "memtrial" in record
-
-
-def read(record: Record, reader: DialogueReader) -> Iterator[Case]:
+def read(record: Record, reader: DialogueReader) -> Iterator[Logged | Case]:
     written = _decoded(record)
     history = _history(written)
     topics = [turn.topics for turn in written.turns]
@@ -98,7 +97,7 @@ def read(record: Record, reader: DialogueReader) -> Iterator[Case]:
     per_call = written.calls is not None and reader.settings.per != "turn"
     listed = written.calls if per_call else written.probes
     if listed is None:
-        yield derived_case(dialogue, reader.settings.per, topics, usage, written.marks)
+        yield Logged(dialogue, topics, usage, written.marks)
         return
     prefix = f"{written.id}/{'c' if per_call else 'p'}"
     pairs = [_probe(probe, probe.id or f"{prefix}{n}", history, topics, per_call) for n, probe in enumerate(listed)]
@@ -115,8 +114,8 @@ def read(record: Record, reader: DialogueReader) -> Iterator[Case]:
 
 
 def _decoded(record: Record) -> _Dialogue:
-    if record.get("memtrial") not in (1, VERSION):
-        raise BadRecord(f'it has "memtrial": {record.get("memtrial")!r}, and this release reads versions 1 and 2')
+    if record.get("memtrial") not in range(1, VERSION + 1):
+        raise BadRecord(f'it has "memtrial": {record.get("memtrial")!r}; this release reads versions 1 to {VERSION}')
     try:
         return msgspec.json.decode(msgspec.json.encode(record), type=_Dialogue)
     except (msgspec.MsgspecError, UnicodeError) as error:
@@ -128,12 +127,17 @@ def _history(written: _Dialogue) -> History:
     for turn in written.turns:
         if turn.id in history.positions:
             raise BadRecord(f"two turns have the id {turn.id!r}")
-        history.append(Turn(**{**{name: getattr(turn, name) for name in _TURN_FIELDS}, "time": _aware(turn.time)}))
+        fields = {name: getattr(turn, name) for name in _TURN_FIELDS} | {"time": _aware(turn.time)}
+        history.append(Turn(**fields, rules=turn.rules or _usual_rules(turn.role)))
     if history.unpaired:
         raise BadRecord(
             f"turn {history.turns[min(history.unpaired)].id!r} is a tool call or result without its partner"
         )
     return history
+
+
+def _usual_rules(role: Role) -> Rules:
+    return Rules(standing=True) if role == "system" else NO_RULES
 
 
 def _aware(time: datetime | None) -> datetime | None:
@@ -153,7 +157,7 @@ def _probe(
         at = position(written.turn)
         current = tuple(history.turns[at : position(written.through or written.turn) + 1])
         if is_call:
-            if not current or current[0].role == "tool" or current[-1].tool_calls:
+            if not current or current[0].role == "tool" or (current[-1].tool_calls and not current[-1].rules.ids):
                 raise BadRecord(f'call {name}: from "turn" to "through" must be a user turn or a whole step')
         elif not current or current[0].role != "user":
             raise BadRecord(f'probe {name}: "turn" must be a user turn, and "through" no earlier')
@@ -176,7 +180,12 @@ def native_line(case: Case) -> bytes:
     usage = {position: _Usage(**asdict(own)) for position, own in recorded_usage(dialogue).items()}
     topics = case.turn_topics or [()] * len(dialogue.turns)
     turns = tuple(
-        _Turn(**{name: getattr(turn, name) for name in _TURN_FIELDS}, topics=topics[n], usage=usage.get(n))
+        _Turn(
+            **{name: getattr(turn, name) for name in _TURN_FIELDS},
+            rules=None if turn.rules == _usual_rules(turn.role) else turn.rules,
+            topics=topics[n],
+            usage=usage.get(n),
+        )
         for n, turn in enumerate(dialogue.turns)
     )
     probes = tuple(_written_probe(probe, case.labels[probe.id], dialogue.turns) for probe in dialogue.probes)

@@ -1,15 +1,19 @@
-"""The rows of a CSV or TSV file, whatever its separator and whatever stands above its header."""
+"""The rows of a CSV file or a workbook's sheets, whatever the separator and whatever stands above the header."""
 
 import csv
 from collections.abc import Iterator
+from datetime import date, time
+from itertools import islice
+from pathlib import Path
 from typing import TextIO
 
 from memtrial.logs.columns import Columns, TableRow, plain_name
-from memtrial.logs.json_records import BrokenFile, Located
-from memtrial.logs.limits import RECORD_CHARACTERS, BadRecord
+from memtrial.logs.json_records import Located
+from memtrial.logs.limits import RECORD_CHARACTERS, BadRecord, BrokenFile, NotALog
+from memtrial.strategies.errors import MemtrialError, first_line
 
 _SEPARATORS = ",;\t|"
-LINES_ABOVE_A_HEADER = 50
+_LINES_ABOVE_A_HEADER = 50
 _LONGEST_HEADER = 100_000
 
 
@@ -21,7 +25,7 @@ def csv_records(file: TextIO, columns: Columns) -> Iterator[Located]:
     csv.field_size_limit(RECORD_CHARACTERS)
     above, separator, header = _find_header(file, columns)
     keys = columns.keys(header)
-    check_header(header, columns, f"line {above}")
+    _check_header(header, columns, f"line {above}")
     needed = max((header.index(keys[field]) for field in ("role", "text", "question") if field in keys), default=0) + 1
     rows = csv.reader(file, delimiter=separator, strict=True, skipinitialspace=True)
     while True:
@@ -42,7 +46,7 @@ def csv_records(file: TextIO, columns: Columns) -> Iterator[Located]:
 
 def _find_header(file: TextIO, columns: Columns) -> tuple[int, str, list[str]]:
     first = ""
-    for number in range(1, LINES_ABOVE_A_HEADER + 1):
+    for number in range(1, _LINES_ABOVE_A_HEADER + 1):
         line = file.readline(_LONGEST_HEADER).strip("\ufeff\r\n")
         first = first or line
         for separator in _SEPARATORS:
@@ -50,10 +54,10 @@ def _find_header(file: TextIO, columns: Columns) -> tuple[int, str, list[str]]:
             names = [name.strip() for name in cells]
             if columns.is_header(names):
                 return number, separator, names
-    raise no_header("line 1: neither JSON nor", first)
+    raise _no_header("line 1: neither JSON nor", first)
 
 
-def no_header(opening: str, first: str) -> NoHeader:
+def _no_header(opening: str, first: str) -> NoHeader:
     if "traceid" in first.lower().replace("_", ""):
         return NoHeader(
             f"{opening} a table with a role and a text column. If it is a tracing tool's export, export it as JSON or "
@@ -65,9 +69,52 @@ def no_header(opening: str, first: str) -> NoHeader:
     )
 
 
-def check_header(header: list[str], columns: Columns, place: str) -> None:
+def _check_header(header: list[str], columns: Columns, place: str) -> None:
     keys = columns.keys(header)
     if absent := [name for field, name in columns.chosen.items() if field not in keys]:
         raise BrokenFile(f"{place}: no column {absent[0]!r}; the header has {', '.join(header):.300}")
     if twice := [name for name in keys.values() if list(map(plain_name, header)).count(plain_name(name)) > 1]:
         raise BrokenFile(f"{place}: two columns are named {twice[0]!r}")
+
+
+def sheets(path: Path, name: str, columns: Columns) -> Iterator[tuple[str, Iterator[Located]]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        # A file object is recognised by content, and a path by its suffix.
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            for title in workbook.sheet_names:
+                sheet = workbook.get_sheet_by_name(title)
+                rows = ([_text(cell) for cell in row] for row in (sheet.iter_rows() if sheet.height else ()))
+                own = name if len(workbook.sheet_names) == 1 else f"{name}/{title}"
+                yield own, _sheet_records(own, enumerate(rows, 1), columns)
+    except CalamineError as error:
+        raise MemtrialError(f"cannot read {name} as a workbook: {first_line(error)}") from None
+
+
+def _sheet_records(name: str, rows: Iterator[tuple[int, list[str]]], columns: Columns) -> Iterator[Located]:
+    try:
+        header = _sheet_header(rows, columns)
+    except BrokenFile as error:
+        raise (NotALog if isinstance(error, NoHeader) else MemtrialError)(f"{name}, {error}") from None
+    for number, cells in rows:
+        if "".join(cells).strip() and [cell.strip() for cell in cells] != header:
+            yield f"row {number}", TableRow(zip(header, cells, strict=True))
+
+
+def _sheet_header(rows: Iterator[tuple[int, list[str]]], columns: Columns) -> list[str]:
+    first = ""
+    for number, cells in islice(rows, _LINES_ABOVE_A_HEADER):
+        names = [cell.strip() for cell in cells]
+        first = first or ", ".join(filter(None, names))
+        if columns.is_header(names):
+            _check_header(names, columns, f"row {number}")
+            return names
+    raise _no_header("row 1: not", first)
+
+
+def _text(cell: object) -> str:
+    """The cell as a CSV file would have it. A workbook keeps every number as a float."""
+    if isinstance(cell, date | time):
+        return cell.isoformat()
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

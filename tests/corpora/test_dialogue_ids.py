@@ -1,11 +1,10 @@
-"""A dialogue without an id is named after its file, and baselines that knew only its number still match."""
+"""A dialogue without an id is named after its file, which decides no result."""
 
 import json
 
 import pytest
 from corpora.log_forms import read_log
 
-import memtrial
 from memtrial.corpora.corpus import open_corpus
 from memtrial.schema.settings import Settings
 
@@ -32,14 +31,7 @@ def test_the_id_has_the_file_and_the_number(tmp_path, folder):
     assert case.dialogue.id == "june:dialogue-1"
 
 
-@pytest.mark.parametrize(
-    ("options", "released"),
-    [
-        ({}, "1a9d2b47a9c66f0f9da941bfa927257459871f8a749e27c4927e671cb55f5781"),
-        ({"visits": 2, "repeat_rate": 0.5}, "64bf1e9a9668a4316404ccc75f0c086896fc1bf0d15b17a62da8fa2abc6d414d"),
-    ],
-    ids=["plain", "visits and repeats"],
-)
-def test_the_hash_is_that_of_version_1(tmp_path, folder, options, released):
-    memtrial.run(folder, ["window"], reader="none", timed=0, per="turn", out=tmp_path / "run", **options)
-    assert released in (tmp_path / "run/summary.json").read_text()
+def test_a_files_name_does_not_decide_which_probes_repeat(tmp_path):
+    log = "".join(map(line, range(7700, 7710)))
+    june, july = (read_log(tmp_path, log, name, repeat_rate=0.5)[0] for name in ("june.jsonl", "july.jsonl"))
+    assert [len(case.labels) for case in june] == [len(case.labels) for case in july] != [2] * 10

@@ -1,21 +1,20 @@
-"""A conversation of a ChatGPT export: a tree of edits and regenerations, of which one branch is live."""
+"""Whole conversations, as ChatGPT, LangGraph and LlamaIndex export them."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from memtrial.logs.dialogues import DialogueReader, Record
+from memtrial.logs.calls.bodies import session_of
+from memtrial.logs.dialogues import DialogueReader, Format, Logged
+from memtrial.logs.json_records import Record, fields_of
 from memtrial.logs.limits import BadRecord
-from memtrial.schema.dialogue import Case, Notes
+from memtrial.schema.dialogue import Notes
 from memtrial.strategies.messages.blocks import read_content
 
 _REASONING = ("thoughts", "reasoning_recap")
 
 
-def recognises(record: Record) -> bool:
-    return "mapping" in record
-
-
-def read(record: Record, reader: DialogueReader) -> Iterator[Case]:
+def _read_chatgpt(record: Record, reader: DialogueReader) -> Iterator[Logged]:
+    """A conversation of a ChatGPT export: a tree of edits and regenerations, of which one branch is live."""
     yield reader.listed(record, _live_branch(record, reader.notes))
 
 
@@ -55,3 +54,37 @@ def _chat_message(message: dict[str, Any]) -> dict[str, Any]:
             "tool_calls": [{"name": message["recipient"], "arguments": {"input": read_content(body).text}}],
         }
     return chat
+
+
+CHATGPT = Format(lambda record: "mapping" in record, _read_chatgpt)
+
+
+def _is_thread(record: Record) -> bool:
+    if "values" not in record or "messages" in record:
+        return False
+    return "messages" in fields_of(record["values"]) or "thread_id" in record
+
+
+def _read_thread(record: Record, reader: DialogueReader) -> Iterator[Logged]:
+    """A LangGraph thread or state, exported from a server or read from a checkpointer."""
+    if not (messages := fields_of(record["values"]).get("messages")):
+        reader.notes["threads without messages left out"] += 1
+        return
+    name = session_of(record, fields_of(record.get("checkpoint")), fields_of(record.get("metadata")))
+    yield reader.listed({"id": name}, messages)
+
+
+LANGGRAPH = Format(_is_thread, _read_thread)
+
+
+def _read_chat_store(record: Record, reader: DialogueReader) -> Iterator[Logged]:
+    """LlamaIndex's `SimpleChatStore`, as `persist` writes it: lists of messages by key."""
+    for key, messages in record["store"].items():
+        with reader.at(f"key {key!r:.60}"):
+            yield reader.listed({"id": key}, messages)
+
+
+LLAMAINDEX = Format(
+    lambda record: isinstance(record.get("store"), dict) and str(record.get("class_name")).endswith("ChatStore"),
+    _read_chat_store,
+)

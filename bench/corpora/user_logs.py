@@ -1,0 +1,83 @@
+"""Files as cases: a log's dialogues get probes and derived facts, and a labelled format keeps its own."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from memtrial.corpora import native
+from memtrial.corpora.long_chats import locomo_case, longmemeval_case
+from memtrial.corpora.probes import derived_case
+from memtrial.corpora.task_dialogues import crosswoz_case, sgd_case
+from memtrial.logs.dialogues import Format, Logged
+from memtrial.logs.limits import NotALog
+from memtrial.logs.reader import read_dialogues
+from memtrial.schema.dialogue import Case, Notes, renamed
+from memtrial.schema.settings import Settings
+from memtrial.strategies.engine.core import Per
+from memtrial.strategies.errors import MemtrialError
+from memtrial.strategies.messages.message import valid_text
+
+_LABELLED = {
+    "native": Format(lambda record: "memtrial" in record, native.read),
+    "sgd": Format(
+        lambda record: record.keys() >= {"dialogue_id", "services", "turns"}, lambda record, _: [sgd_case(record)]
+    ),
+    "locomo": Format(
+        lambda record: record.keys() >= {"qa", "conversation"},
+        lambda record, reader: [locomo_case(record, reader.notes)],
+    ),
+    "longmemeval": Format(
+        lambda record: "haystack_sessions" in record, lambda record, reader: [longmemeval_case(record, reader.notes)]
+    ),
+    "crosswoz": Format(
+        lambda record: record.keys() >= {"sys-usr", "messages"}, lambda record, _: [crosswoz_case(record)]
+    ),
+}
+_FILE = re.compile(r"\A.*:(?=dialogue-\d+(?:[~+]|\Z))", re.DOTALL)
+_NOTES_IN_AN_ERROR = 3
+
+
+def read_logs(paths: Sequence[Settings], notes: Notes) -> Iterator[Case]:
+    """As one corpus, in which ids are unique. One without an id gets its file's name and a number."""
+    taken: Counter[str] = Counter()
+    refusals: list[NotALog] = []
+    for file, found in read_dialogues(paths, _LABELLED, notes, refusals):
+        if not found.dialogue.turns and not found.dialogue.probes:
+            notes["blank dialogues left out"] += 1
+            continue
+        name = found.dialogue.id or f"dialogue-{len(taken) + 1}"
+        while name in taken:
+            taken[name] += 1
+            name = f"{name}~{taken[name]}"
+            notes["dialogues with a repeated id were renamed"] += 1
+        taken[name] = 1
+        if not found.dialogue.id and (stem := _stem(file, paths)):
+            name = f"{stem}:{name}"
+        if isinstance(found, Logged):
+            yield _case(found, name, paths[0].per)
+        else:
+            yield found if name == found.dialogue.id else renamed(found, name)
+    if not taken:
+        counted = "".join(f"; {n} {what}" for what, n in notes.most_common(_NOTES_IN_AN_ERROR) if n)
+        raise MemtrialError("\n".join([f"{paths[0].corpus} holds no dialogue{counted}", *map(str, refusals)]))
+
+
+def without_file(name: str) -> str:
+    """A dialogue's id as a seed takes it, so that no file's name decides a result."""
+    return _FILE.sub("", name)
+
+
+def _case(logged: Logged, name: str, per: Per | None) -> Case:
+    case = derived_case(replace(logged.dialogue, id=name), per, logged.topics, logged.usage, logged.marks)
+    own = tuple(probe for probe in case.dialogue.probes if probe.at + len(probe.current) >= logged.borrowed)
+    labels = {probe.id: case.labels[probe.id] for probe in own}
+    return replace(case, dialogue=replace(case.dialogue, probes=own), labels=labels)
+
+
+def _stem(file: str, paths: Sequence[Settings]) -> str:
+    """A member's path below its folder or archive, or a single file's name, without its suffixes."""
+    above = next((path.corpus for path in paths if Path(path.corpus) in Path(file).parents), None)
+    inside = Path(file).relative_to(above).as_posix() if above else Path(file).name
+    return valid_text(re.sub(r"(\.[A-Za-z][A-Za-z0-9]{1,6}){1,2}$", "", inside))
