@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from memtrial.api.gate import assert_no_regression
     from memtrial.api.results import Run, load
-    from memtrial.api.runs import run, sweep
-    from memtrial.decide.tune import tune
+    from memtrial.api.runs import run, sweep, tune
     from memtrial.strategies.adapters.classic import ChainMemory as ChainMemory
     from memtrial.strategies.adapters.middleware import MemoryMiddleware
     from memtrial.strategies.adapters.openai_agents import OpenAIAgentsFilter
@@ -48,7 +47,7 @@ _HOMES = {
     "open_store": "memtrial.strategies.stores.opening",
     "run": "memtrial.api.runs",
     "sweep": "memtrial.api.runs",
-    "tune": "memtrial.decide.tune",
+    "tune": "memtrial.api.runs",
     "assert_no_regression": "memtrial.api.gate",
 }
 

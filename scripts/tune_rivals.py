@@ -8,7 +8,7 @@ import argparse
 from collections.abc import Sequence
 
 import memtrial
-from memtrial.api.runs import expand_grid
+from memtrial.running.grids import expand_grid
 from memtrial.schema.summary import Row
 
 ENOUGH_RECALL = 0.99

@@ -16,7 +16,6 @@ import leaderboard_tables
 import msgspec
 from publish import RUNS
 
-from memtrial.replay import store_benchmark as benchmark
 from memtrial.replay.folder.files import read_summary
 from memtrial.replay.peers import OUTSIDE_PEERS, PEERS
 from memtrial.report.bill_tables import bill_tables
@@ -24,6 +23,7 @@ from memtrial.report.endpoint_tables import answer_tables, cost_tables, load_tab
 from memtrial.report.listings import tables_of
 from memtrial.report.render import escape, grid, markdown
 from memtrial.report.run_tables import before_after_tables, strategies_table
+from memtrial.running import store_benchmark as benchmark
 from memtrial.schema.summary import Row, Summary
 from memtrial.schema.table import Table, count, percent, signed, span
 from memtrial.strategies.engine.registry import registered
@@ -126,7 +126,7 @@ def peers() -> str:
                     count(row["memory_tokens"]),
                     own,
                     percent(row["evidence_recall"]),
-                    percent(typed.malformed),
+                    percent(typed.malformed_prompts),
                     percent(typed.budget_exceeded),
                     percent(typed.provider_rules),
                 ]

@@ -1,93 +1,77 @@
-"""Starting a run or a sweep from Python."""
+"""Starting a run, a sweep or a search from Python."""
 
-import math
 import re
-from collections.abc import Sequence
-from itertools import product
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from memtrial.api.results import Run
+from memtrial.decide.tune import Goal, tune_into
 from memtrial.replay.folder.attempt import announce_run
-from memtrial.running.options import Options
+from memtrial.running.grids import expand_grid
 from memtrial.running.runner import execute
 from memtrial.schema import defaults
+from memtrial.schema.options import (
+    OutputOptions,
+    RunArguments,
+    Strategies,
+    SweepArguments,
+    TuneArguments,
+    options_of,
+    takes_options,
+)
 from memtrial.schema.settings import Settings, read_toml
-from memtrial.strategies.engine.registry import format_spec, parse_spec
 from memtrial.strategies.errors import MemtrialError
 
-LARGEST_GRID = 1000
-Strategies = str | type | Sequence[str | type] | None
 
-
-def read_experiment(path: Path) -> dict[str, Any]:
-    values = {key.replace("-", "_"): value for key, value in read_toml(path).items()}
-    Settings.checked({key: value for key, value in values.items() if key != "out"}, str(path))
-    return values
-
-
-def expand_grid(pattern: str) -> list[str]:
-    """`decay:rate=0.8|0.9,turns=5|10` stands for four SPECs."""
-    if "|" not in pattern:
-        return [pattern]
-    name, parameters = parse_spec(pattern)
-    choices = [_alternatives(value) for value in parameters.values()]
-    if math.prod(map(len, choices)) > LARGEST_GRID:
-        raise MemtrialError(f"the grid {pattern!r} has more than {LARGEST_GRID:,} points")
-    return [format_spec(name, dict(zip(parameters, values, strict=True))) for values in product(*choices)]
-
-
-def _alternatives(value: str) -> list[str]:
-    is_spec_with_a_grid = "=" in value.partition("|")[0]
-    return expand_grid(value) if is_spec_with_a_grid else [choice.strip() for choice in value.split("|")]
-
-
-def run(
-    corpus: str | Path = "support",
-    strategies: Strategies = None,
-    *,
-    budget: int | None = None,
-    **options: Unpack[Options],
-) -> Run:
-    """Measure strategies on a corpus, as `memtrial run` does; `options` are its flags, with `_` for `-`.
+@takes_options(RunArguments)
+def run(corpus: str | Path = defaults.CORPUS, strategies: Strategies = None, **options: Any) -> Run:
+    """Measure strategies on a corpus, as `memtrial run` does. The keywords are its flags, with `_` for `-`.
 
     A strategy is a SPEC or a class. One that fails is listed in `Run.failures`, and the others' results stay.
     """
-    return start(run_options(corpus, strategies, budget=budget, **options))
+    return _start(run_values(corpus, strategies, **options))
 
 
-def run_options(
-    corpus: str | Path = "support", strategies: Strategies = None, *, budget: int | None = None, **options: Any
-) -> dict[str, Any]:
-    return {"corpus": str(corpus), **_specs(strategies), "budgets": [budget], **options}
-
-
-def sweep(
-    corpus: str | Path | None = None,
-    strategies: Strategies = None,
-    *,
-    budgets: Sequence[int | None] | None = None,
-    experiment: str | Path | None = None,
-    **options: Unpack[Options],
-) -> Run:
+@takes_options(SweepArguments)
+def sweep(corpus: str | Path | None = None, strategies: Strategies = None, **options: Any) -> Run:
     """One run of every strategy under every budget. In a SPEC, `messages=4|8` stands for each of the values.
 
     Arguments override the `experiment` file's values.
     """
-    return start(sweep_options(corpus, strategies, budgets=budgets, experiment=experiment, **options), "-sweep")
-
-
-def sweep_options(
-    corpus: str | Path | None = None,
-    strategies: Strategies = None,
-    *,
-    budgets: Sequence[int | None] | None = None,
-    experiment: str | Path | None = None,
-    **options: Any,
-) -> dict[str, Any]:
-    if options.get("out") and not options.get("dry_run"):
+    if options.get("out"):
         announce_run(Path(options["out"]))
-    values = read_experiment(Path(experiment)) if experiment else {}
+    return _start(sweep_values(corpus, strategies, **options), "-sweep")
+
+
+@takes_options(TuneArguments)
+def tune(corpus: str | Path, strategies: Strategies = None, **options: Any) -> Run:
+    """Find the configuration with the lowest bill within the limits, as `memtrial tune` does.
+
+    It searches on half of the dialogues for at most about `minutes`. The run that it returns is measured on the other
+    half, and its `figures.decision` names the choice.
+    """
+    if refused := sorted(options.keys() - options_of(TuneArguments)):
+        raise MemtrialError(f"tune has no option {refused[0]}")
+    goal = Goal.checked({name: options.pop(name) for name in Goal.model_fields if name in options})
+    untimed = {"timed": 0} if goal.max_p95_ms is None else {}
+    settings = settings_of({"corpus": str(corpus), "reader": TuneArguments.reader, **untimed, **options})
+    if goal.max_p95_ms and (settings.reader == "none" or not settings.timed):
+        raise MemtrialError("a limit on TTFT needs --reader, and some timed probes")
+    folder = _folder(options.get("out"), settings.corpus, "-tune")
+    fresh, progress = options.get("fresh", False), options.get("progress", False)
+    tune_into(folder, settings, _specs(strategies).get("strategies"), goal, fresh=fresh, progress=progress)
+    return Run(folder)
+
+
+def run_values(
+    corpus: str | Path = defaults.CORPUS, strategies: Strategies = None, *, budget: int | None = None, **options: Any
+) -> dict[str, Any]:
+    return {"corpus": str(corpus), **_specs(strategies), "budgets": [budget], **options}
+
+
+def sweep_values(corpus: str | Path | None = None, strategies: Strategies = None, **options: Any) -> dict[str, Any]:
+    experiment, budgets = options.pop("experiment", None), options.pop("budgets", None)
+    values = _read_experiment(Path(experiment)) if experiment else {}
     given = {"corpus": corpus and str(corpus), "budgets": budgets}
     values |= {key: value for key, value in given.items() if value} | _specs(strategies) | options
     typed = values.get("strategies", defaults.STRATEGIES + defaults.CONTROLS)
@@ -96,24 +80,29 @@ def sweep_options(
     return values
 
 
-def _specs(strategies: Strategies) -> dict[str, Any]:
+def settings_of(values: dict[str, Any]) -> Settings:
+    return Settings.checked({name: value for name, value in values.items() if name not in options_of(OutputOptions)})
+
+
+def _read_experiment(path: Path) -> dict[str, Any]:
+    values = {key.replace("-", "_"): value for key, value in read_toml(path).items()}
+    Settings.checked({key: value for key, value in values.items() if key != "out"}, str(path))
+    return values
+
+
+def _specs(strategies: Strategies) -> dict[str, list[str]]:
     if strategies is None:
         return {}
     listed = [strategies] if isinstance(strategies, str | type) else strategies
     return {"strategies": [f"{s.__module__}:{s.__qualname__}" if isinstance(s, type) else s for s in listed]}
 
 
-def start(values: dict[str, Any], suffix: str = "") -> Run:
-    out, fresh, progress = values.pop("out", None), values.pop("fresh", False), values.pop("progress", False)
-    announce_run(Path(out or _folder_for(str(values.get("corpus", Settings().corpus)), suffix)))
-    settings = Settings.checked(values)
-    folder = Path(out or default_folder(settings, suffix))
-    return Run(execute(settings, folder, fresh=fresh, progress=progress))
+def _start(values: dict[str, Any], suffix: str = "") -> Run:
+    announce_run(_folder(values.get("out"), str(values.get("corpus", defaults.CORPUS)), suffix))
+    settings = settings_of(values)
+    folder = _folder(values.get("out"), settings.corpus, suffix)
+    return Run(execute(settings, folder, fresh=values.get("fresh", False), progress=values.get("progress", False)))
 
 
-def default_folder(settings: Settings, suffix: str) -> Path:
-    return _folder_for(settings.corpus, suffix)
-
-
-def _folder_for(corpus: str, suffix: str) -> Path:
-    return Path("runs", (re.sub(r"[^\w-]+", "-", Path(corpus).stem) or "run") + suffix)
+def _folder(out: str | Path | None, corpus: str, suffix: str) -> Path:
+    return Path(out or Path("runs", (re.sub(r"[^\w-]+", "-", Path(corpus).stem) or "run") + suffix))

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument
 
-from memtrial.cli.options import CORPUS_OPTIONS, with_options
+from memtrial.cli.options import with_flags
+from memtrial.schema.options import CorpusOptions
 
 app = typer.Typer(help="List, inspect and convert corpora.", no_args_is_help=True)
 
@@ -23,7 +24,7 @@ def list_corpora() -> None:
 
 
 @app.command()
-@with_options(CORPUS_OPTIONS)
+@with_flags(CorpusOptions)
 def show(corpus: Corpus, **options: Any) -> None:
     """Show counts, lengths, languages, label coverage, and what was repaired or left out."""
     from memtrial.report.listings import describe
@@ -34,7 +35,7 @@ def show(corpus: Corpus, **options: Any) -> None:
 
 
 @app.command()
-@with_options(CORPUS_OPTIONS)
+@with_flags(CorpusOptions)
 def convert(corpus: Corpus, target: Annotated[Path, Argument(help="The JSONL file to write.")], **options: Any) -> None:
     """Write a corpus in the native format, with its facts and topics."""
     from memtrial.corpora.convert import convert as convert_corpus

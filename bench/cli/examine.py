@@ -8,8 +8,9 @@ import typer
 from typer import Argument, Option
 
 import memtrial
-from memtrial.cli.options import with_options
+from memtrial.cli.options import with_flags
 from memtrial.schema import defaults
+from memtrial.schema.options import Options
 
 Folder = Annotated[Path, Argument(help="A run folder.")]
 FolderOrSummary = Annotated[Path, Argument(help="A run folder, or its summary.json.")]
@@ -67,16 +68,16 @@ def report(
     typer.echo(f"Wrote {page} and {page.with_suffix('.md')}")
 
 
-@with_options(
-    {
-        "min_recall": (str, f"The least evidence recall, as 0.9 or 90%. [default: {defaults.MIN_RECALL:.0%}]"),
-        "max_p95_ms": (float, "The most TTFT p95, in milliseconds."),
-        "max_irrelevant": (str, "The most irrelevant context, as 0.1 or 10%."),
-        "max_prompt_tokens": (float, "The most prompt tokens per request."),
-        "by": (str, "Rank by bill (with prompt caching) or by tokens. [default: bill]"),
-        "requests_per_month": (int, _MONTH),
-    }
-)
+class _Limits(Options):
+    min_recall: Annotated[float | str, "The least evidence recall, as 0.9 or 90%."] = defaults.MIN_RECALL
+    max_p95_ms: Annotated[float | None, "The most TTFT p95, in milliseconds."] = None
+    max_irrelevant: Annotated[float | str | None, "The most irrelevant context, as 0.1 or 10%."] = None
+    max_prompt_tokens: Annotated[float | None, "The most prompt tokens per request."] = None
+    by: Annotated[str, "Rank by bill (with prompt caching) or by tokens."] = "bill"
+    requests_per_month: Annotated[int | None, _MONTH] = None
+
+
+@with_flags(_Limits)
 def recommend(run: FolderOrSummary, **limits: Any) -> None:
     """Name the cheapest configuration that meets your limits. Exit with 1 if none can be named."""
     from memtrial.decide import recommend as analysis

@@ -6,50 +6,70 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from memtrial.cli.options import RUN_OPTIONS, comma_separated, with_options
+import memtrial
+from memtrial.cli.options import with_flags
+from memtrial.schema.options import RunArguments, SweepArguments, TuneArguments
 
 if TYPE_CHECKING:
     from memtrial.api.results import Run
 
+DryRun = Annotated[bool, Option("--dry-run", help="Only estimate requests, tokens and money.")]
 
-@with_options(RUN_OPTIONS)
-def run(
-    budget: Annotated[int | None, Option(help="Memory tokens for each strategy, buffer aside.")] = None, **options: Any
-) -> None:
+
+@with_flags(TuneArguments)
+def tune(**options: Any) -> None:
+    """Find what to ship: the lowest bill within the limits, checked on dialogues that the search never saw."""
+    from memtrial.decide.gate_files import next_steps
+    from memtrial.decide.recommend import decide
+    from memtrial.report.render import console, safe_text
+
+    run = memtrial.tune(progress=True, **options)
+    console().print(safe_text(f"\n{decide(run.figures).text}"), soft_wrap=True)
+    typer.echo(f"\nThe report is {run.report()}.")
+    if (decision := run.figures.decision) and decision.name not in (None, "buffer"):
+        typer.echo(next_steps(run.folder, run.figures))
+
+
+@with_flags(RunArguments)
+def run(dry_run: DryRun = False, **options: Any) -> None:
     """Measure strategies on a corpus and print the before/after table."""
-    from memtrial.api import runs as api
+    from memtrial.api.runs import run_values
 
-    _start(api.run_options(strategies=options.pop("strategy", None), budget=budget, **options))
+    if dry_run:
+        _estimate(run_values(**options))
+    else:
+        _show(memtrial.run(progress=True, **options))
 
 
-@with_options(RUN_OPTIONS)
+@with_flags(SweepArguments)
 def sweep(
     experiment: Annotated[Path | None, Argument(help="A TOML file of options. Flags override it.")] = None,
-    budget: Annotated[list[str] | None, Option(help="Budgets such as 250,500,1000; repeatable.")] = None,
+    dry_run: DryRun = False,
     **options: Any,
 ) -> None:
     """Measure budgets and parameter grids, such as 'window:messages=4|8', in one run."""
-    from memtrial.api import runs as api
+    from memtrial.api.runs import sweep_values
 
-    budgets: Any = budget and comma_separated(budget)
-    specs = options.pop("strategy", None)
-    _start(api.sweep_options(strategies=specs, budgets=budgets, experiment=experiment, **options), "-sweep")
+    options["experiment"] = experiment
+    if dry_run:
+        _estimate(sweep_values(**options))
+    else:
+        _show(memtrial.sweep(progress=True, **options))
 
 
-def _start(options: dict[str, Any], suffix: str = "") -> None:
-    from memtrial.api import runs as api
-    from memtrial.replay.folder.attempt import ATTEMPT
-    from memtrial.replay.folder.ownership import EARLIER
+def _estimate(values: dict[str, Any]) -> None:
+    from memtrial.api.runs import settings_of
     from memtrial.report.render import print_tables
     from memtrial.running.dry_run import estimate
-    from memtrial.schema.settings import Settings
+
+    print_tables([estimate(settings_of(values), progress=True)])
+
+
+def _show(finished: "Run") -> None:
+    from memtrial.replay.folder.attempt import ATTEMPT
+    from memtrial.replay.folder.ownership import EARLIER
     from memtrial.strategies.errors import MemtrialError
 
-    if options.pop("dry_run", False):
-        settings = Settings.checked({name: value for name, value in options.items() if name not in ("out", "fresh")})
-        print_tables([estimate(settings, progress=True)])
-        return
-    finished = api.start({**options, "progress": True}, suffix)
     finished.show()
     reused = " Unchanged work was reused; --fresh measures it again." if finished._manifest.reused else ""
     typer.echo(f"\nThe run is in {finished.folder}.{reused}")

@@ -111,9 +111,9 @@ def bench(
     from memtrial.replay.folder.files import SCHEMA, write_json
     from memtrial.replay.folder.ownership import json_with, refuse_foreign
     from memtrial.replay.folder.provenance import machine
-    from memtrial.replay.progress import Bars
-    from memtrial.replay.store_benchmark import measure, table
     from memtrial.report.render import print_tables
+    from memtrial.running.progress import Bars
+    from memtrial.running.store_benchmark import measure, table
 
     refuse_foreign([out] if out else [], json_with("machine", "backends"))
     schemes, figures = [url.partition("://")[0] for url in urls], {}

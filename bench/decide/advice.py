@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from memtrial.decide.shipping import saves_clearly
-from memtrial.replay.folder.files import rows_by_name
 from memtrial.replay.peers import OUTSIDE_PEERS, PEERS
 from memtrial.schema.settings import ModelSpec
-from memtrial.schema.summary import Row, Summary
+from memtrial.schema.summary import Row, Summary, rows_by_name
 from memtrial.schema.table import count, milliseconds, percent, signed
 from memtrial.scoring.bill import REQUESTS
 from memtrial.strategies.engine.registry import parse_spec

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
-from memtrial.api.runs import expand_grid
 from memtrial.decide.shipping import LEAST_SAVING, Limits, misses
 from memtrial.replay.models.prices import Price
 from memtrial.replay.player import blueprint_of
+from memtrial.running.grids import expand_grid
 from memtrial.schema.summary import Row
 from memtrial.strategies import Tuned
 from memtrial.strategies.builtin.compact import Compact

@@ -8,10 +8,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat
 
-from memtrial.replay.folder.files import differences, rows_by_name, unsteady
 from memtrial.schema.masking import masked
 from memtrial.schema.settings import Strict, read_toml
-from memtrial.schema.summary import LatencySample, Row, Summary
+from memtrial.schema.summary import LatencySample, Row, Summary, differences, rows_by_name, unsteady
 from memtrial.schema.table import ABSENT, count, percent, signed, span
 from memtrial.scoring import statistics
 from memtrial.strategies.errors import MemtrialError
@@ -20,7 +19,7 @@ DEFAULT_FILE = Path("memtrial-gate.toml")
 Share = Annotated[float, Field(ge=0, le=1)]
 Outcome = Literal["ok", "FAIL", "too noisy", "not checked"]
 _ROUNDING = 1e-9
-_FAULTS = ("malformed_prompts", "budget_exceeded", "provider_rules", "invalid_prompts")
+_FAULTS = ("malformed_prompts", "budget_exceeded", "provider_rules")
 _SHOWN_IF_ANY = ("llm_calls", "embed_calls", *_FAULTS)
 
 
@@ -106,7 +105,6 @@ _FIGURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "malformed_prompts": ("invalid prompts", percent),
     "budget_exceeded": ("prompts over budget", percent),
     "provider_rules": ("refused prompts", percent),
-    "invalid_prompts": ("invalid or over-budget prompts", percent),
 }
 
 
@@ -152,15 +150,12 @@ def _require_comparable(run: Summary, baseline: Summary, config: GateConfig) -> 
 
 def _deterministic(old: Row, new: Row, tolerance: Tolerance) -> Iterator[Check]:
     rises = {"usd_cached": tolerance.bill, "llm_calls": tolerance.model_calls, "embed_calls": tolerance.model_calls}
-    has_parts = None not in (old.malformed_prompts, new.malformed_prompts)
     for figure, (label, spell) in _FIGURES.items():
         before, after = getattr(old, figure), getattr(new, figure)
         if (before is None and after is None) or (figure in _SHOWN_IF_ANY and not before and not after):
             continue
-        # The sum stands in only for a summary that lacks its parts.
-        if figure == ("invalid_prompts" if has_parts else "malformed_prompts"):
-            continue
-        if why := _why_unchecked(figure, old, new):
+        if before is None or after is None:
+            why = f"the {'baseline' if before is None else 'run'} has none"
             yield Check(new.name, label, spell(before), spell(after), why, "", "not checked")
             continue
         if figure == "evidence_recall":
@@ -176,16 +171,6 @@ def _deterministic(old: Row, new: Row, tolerance: Tolerance) -> Iterator[Check]:
         outcome: Outcome = "FAIL" if past > _ROUNDING else "ok"
         shown = signed(change, unit) if math.isfinite(change) else "new"
         yield Check(new.name, label, spell(before), spell(after), shown, signed(allowed, unit), outcome)
-
-
-def _why_unchecked(figure: str, old: Row, new: Row) -> str | None:
-    for side, row in (("baseline", old), ("run", new)):
-        if getattr(row, figure) is None:
-            return f"the {side} has none"
-    # The input bill came with the present estimate of the cache, so a summary without it has the earlier one.
-    if figure == "usd_cached" and (old.usd_input_cached is None) != (new.usd_input_cached is None):
-        return "an earlier memtrial estimated the cache differently"
-    return None
 
 
 def _limits(row: Row, limits: Limits) -> Iterator[Check]:

@@ -12,13 +12,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from memtrial.decide.advice import construction
-from memtrial.replay.folder.files import read_summary, rows_by_name, write_summary, write_whole
+from memtrial.replay.folder.files import read_summary, write_summary, write_whole
+from memtrial.schema.options import flag
 from memtrial.schema.settings import Settings
-from memtrial.schema.summary import Row, Summary
+from memtrial.schema.summary import Row, Summary, rows_by_name
 
 CONFIG = "memtrial-gate.toml"
 _BILL_HEADROOM = 1.05
-_FLAGS = {"strategies": "strategy", "budgets": "budget", "columns": "column", "roles": "role", "zones": "zone"}
 
 
 def write_gate_files(folder: Path, settings: Settings, chosen: Row | None, min_recall: float) -> None:
@@ -102,10 +102,9 @@ def _renamed(summary: Summary, chosen: Row, spec: str) -> Summary:
 
 def _command(settings: Settings) -> str:
     words = ["memtrial", "run"]
-    for name, value in settings.model_dump(mode="json", exclude_defaults=True).items():
-        flag = f"--{_FLAGS.get(name, name).replace('_', '-')}"
+    for name, value in settings.recorded(exclude_defaults=True).items():
         values = [f"{key}={item}" for key, item in value.items()] if isinstance(value, dict) else value
         for item in values if isinstance(values, list) else [values]:
             if item is not None:
-                words += [flag] if item is True else [flag, str(item)]
+                words += [flag(name)] if item is True else [flag(name), str(item)]
     return shlex.join(words)

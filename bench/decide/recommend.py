@@ -8,10 +8,9 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from memtrial.decide.advice import Advice, advise, baseline_of
 from memtrial.decide.shipping import Limits, misses, saves_clearly, shortfall
-from memtrial.replay.folder.files import rows_by_name
 from memtrial.schema import defaults
 from memtrial.schema.settings import Strict
-from memtrial.schema.summary import Row, Summary
+from memtrial.schema.summary import Row, Summary, rows_by_name
 from memtrial.schema.table import count, percent, signed, span
 from memtrial.strategies.errors import MemtrialError
 
@@ -95,14 +94,12 @@ def _by_bill(fitting: list[Row], summary: Summary) -> tuple[Row, str]:
     """A row displaces a baseline that meets the limits only if its saving is clear."""
     ranked = sorted(fitting, key=lambda row: (row.usd_cached, -(row.evidence_recall or 0), row.total_tokens))
     cheapest, baseline = ranked[0], baseline_of(summary)
-    # A summary from before bills had intervals names no baseline for them.
-    untested = summary.bill_baseline is None or baseline not in fitting
-    if baseline is None or untested or cheapest == baseline or saves_clearly(cheapest):
+    if baseline is None or baseline not in fitting or cheapest == baseline or saves_clearly(cheapest):
         return cheapest, f"It has the lowest bill {_among(fitting, summary)}."
     if clear := next(filter(saves_clearly, ranked), None):
         return clear, f"It has the lowest bill with a clear saving, {_among(fitting, summary)}."
     interval = cheapest.intervals.get("usd_cached_change")
-    doubt = f"95% interval {span(interval)}" if interval else "too few dialogues for an interval"
+    doubt = f"95% interval {span(interval)}" if interval else "the run has no interval for it"
     change = f"{signed(cheapest.usd_cached_change)} against {baseline.name}"
     return baseline, f"No saving is clear. The cheapest within the limits, {cheapest.name}, is {change} ({doubt})."
 
@@ -139,10 +136,6 @@ def decide(summary: Summary, requests_per_month: int | None = None) -> Advice:
         "Every figure here is from those held back."
     )
     return replace(advice, certainty=[*advice.certainty, search])
-
-
-def decision_text(summary: Summary, requests_per_month: int | None = None) -> str:
-    return decide(summary, requests_per_month).text
 
 
 def _recommended(summary: Summary, needs: Needs) -> Advice:

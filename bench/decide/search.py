@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from memtrial.corpora.convert import convert
 from memtrial.corpora.corpus import open_corpus
@@ -14,6 +13,7 @@ from memtrial.replay.folder.files import read_summary
 from memtrial.replay.models.spending import SpendingLimit
 from memtrial.running.pricing import with_price_and_tokenizer
 from memtrial.running.runner import execute
+from memtrial.schema.options import ReplayOptions, options_of
 from memtrial.schema.settings import Settings
 from memtrial.schema.summary import Row
 from memtrial.strategies.errors import MemtrialError
@@ -23,24 +23,6 @@ _MOST_DIALOGUES = 400
 _FIRST_ROUND_DIALOGUES = 4
 _FIRST_ROUND_PROBES = 150
 _GROWTH = 3
-_CARRIED_OVER = {
-    "tokenizer",
-    "embedder",
-    "chat_model",
-    "base_url",
-    "price",
-    "prices",
-    "no_cache",
-    "priced_by_log",
-    "max_cost",
-    "reply_tokens",
-    "seed",
-    "jobs",
-    "dates",
-    "reader",
-    "timeout",
-    "mode",
-}
 
 
 @dataclass
@@ -78,7 +60,7 @@ class Search:
         spending: SpendingLimit,
         say: Callable[[str], None],
     ) -> None:
-        self._values: dict[str, Any] = {name: getattr(settings, name) for name in _CARRIED_OVER}
+        self._values = {name: getattr(settings, name) for name in (*options_of(ReplayOptions), "priced_by_log")}
         self._timed = settings.timed
         self._folder = folder
         self._found = found

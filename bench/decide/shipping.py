@@ -26,10 +26,8 @@ def misses(row: Row, limits: Limits) -> Iterator[str]:
         yield "it failed"
     if (row.evidence_recall or 0) < limits.min_recall:
         yield f"recall is {percent(row.evidence_recall)}"
-    if row.malformed:
-        yield f"{percent(row.malformed)} of its prompts are invalid"
-    elif row.malformed is None and row.invalid_prompts:
-        yield "some of its prompts are invalid"
+    if row.invalid_prompts and row.malformed_prompts != 0:
+        yield f"{percent(row.malformed_prompts or row.invalid_prompts)} of its prompts are invalid"
     if row.budget_exceeded:
         yield f"{percent(row.budget_exceeded)} of its prompts are over budget"
     if row.provider_rules:

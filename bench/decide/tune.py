@@ -1,18 +1,15 @@
-"""`memtrial.tune`."""
+"""The search for what to ship, its check on the dialogues that were held back, and the decision."""
 
 import math
 import shutil
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Unpack
 
 from msgspec.structs import replace
 from pydantic import PositiveFloat, PositiveInt
 
-from memtrial.api.results import Run
-from memtrial.api.runs import Strategies, default_folder, run_options
 from memtrial.decide import candidates as space
 from memtrial.decide import gate_files, search
 from memtrial.decide.candidates import Candidate, finalists
@@ -22,7 +19,6 @@ from memtrial.replay.folder.attempt import announce_run, check_folder
 from memtrial.replay.folder.files import disk_errors, read_summary, write_summary
 from memtrial.replay.models.prices import PriceTable
 from memtrial.replay.models.spending import SpendingLimit
-from memtrial.running.options import Options
 from memtrial.running.runner import execute
 from memtrial.schema import defaults
 from memtrial.schema.settings import Settings, Strict
@@ -30,39 +26,18 @@ from memtrial.schema.summary import Decision, Row, Summary
 from memtrial.schema.table import percent
 from memtrial.strategies.errors import MemtrialError
 
-_UNSEARCHABLE = ("budgets", "part", "before", "after", "answers", "concurrency")
 
-
-class _Goal(Strict):
-    min_recall: Share
-    max_p95_ms: PositiveFloat | None
-    minutes: PositiveFloat | None
-    requests_per_month: PositiveInt | None
+class Goal(Strict):
+    min_recall: Share = defaults.MIN_RECALL
+    max_p95_ms: PositiveFloat | None = None
+    minutes: PositiveFloat | None = None
+    requests_per_month: PositiveInt | None = None
 
 
 @disk_errors()
-def tune(
-    corpus: str | Path,
-    strategies: Strategies = None,
-    *,
-    min_recall: float | str = defaults.MIN_RECALL,
-    max_p95_ms: float | None = None,
-    minutes: float | None = None,
-    requests_per_month: int | None = None,
-    **options: Unpack[Options],
-) -> Run:
-    """Find the configuration with the lowest bill within the limits, as `memtrial tune` does.
-
-    It searches on half of the dialogues for at most about `minutes`. The run that it returns is measured on the other
-    half, and its `figures.decision` names the choice.
-    """
-    given = {"min_recall": min_recall, "max_p95_ms": max_p95_ms, "minutes": minutes}
-    goal = _Goal.checked({**given, "requests_per_month": requests_per_month})
-    values = run_options(corpus, strategies, **options)
-    out, fresh, progress = values.pop("out", None), values.pop("fresh", False), values.pop("progress", False)
-    pool = values.pop("strategies", None) or space.default_strategies()
-    settings = _settings(values, goal)
-    folder = Path(out or default_folder(settings, "-tune"))
+def tune_into(
+    folder: Path, settings: Settings, strategies: Sequence[str] | None, goal: Goal, *, fresh: bool, progress: bool
+) -> None:
     check_folder(folder)
     announce_run(folder)
     if fresh:
@@ -72,23 +47,7 @@ def tune(
         if progress:
             print(text, file=sys.stderr, flush=True)
 
-    return _tuned(settings, pool, goal, folder, say, progress=progress)
-
-
-def _settings(values: dict[str, Any], goal: _Goal) -> Settings:
-    values.pop("budgets")
-    if refused := [name for name in _UNSEARCHABLE if values.get(name)]:
-        raise MemtrialError(f"tune has no option {refused[0]}")
-    if goal.max_p95_ms is None:
-        return Settings.checked({"reader": "none", "timed": 0, **values})
-    if values.get("reader", "none") == "none" or values.get("timed") == 0:
-        raise MemtrialError("a limit on TTFT needs --reader, and some timed probes")
-    return Settings.checked(values)
-
-
-def _tuned(
-    settings: Settings, pool: Sequence[str], goal: _Goal, folder: Path, say: Callable[[str], None], *, progress: bool
-) -> Run:
+    pool = strategies or space.default_strategies()
     deadline, limits = time.monotonic() + 60 * (goal.minutes or math.inf), Limits(goal.min_recall, goal.max_p95_ms)
     settings, found = search.survey(settings, folder / search.FOLDER)
     tariff, spending = PriceTable(settings).tariff(), SpendingLimit(settings.max_cost)
@@ -137,7 +96,6 @@ def _tuned(
     gate_files.write_gate_files(
         folder, final, next((r for r in summary.rows if r.name == name), None), limits.min_recall
     )
-    return Run(folder)
 
 
 def _lacking(found: search.Survey, limits: Limits) -> str | None:

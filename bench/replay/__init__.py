@@ -1,1 +1,1 @@
-"""Runs strategies over dialogues and records what happened. It scores nothing."""
+"""Plays strategies and their rivals over dialogues, times them, and records what happened. It scores nothing."""

@@ -96,9 +96,9 @@ def _is_outside_peer(spec: str) -> bool:
 
 
 def _parameters(blueprint: Blueprint) -> dict[str, Any]:
-    def plain(value: object) -> object:
+    def as_json(value: object) -> object:
         if isinstance(value, Blueprint):
             return value.spec
         return value if value is None or isinstance(value, str | int | float) else str(value)
 
-    return {name: plain(value) for name, value in blueprint.arguments.items()}
+    return {name: as_json(value) for name, value in blueprint.arguments.items()}

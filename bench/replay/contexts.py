@@ -82,6 +82,6 @@ def measure_sizes(case: Case, count_tokens: TokenCounter, *, dates: bool = False
     preamble = sum(count_tokens(text) + MESSAGE_OVERHEAD for text in (dialogue.system, dialogue.tools) if text)
     return Sizes(
         [turn_tokens(turn, count_tokens, dates=dates) for turn in dialogue.turns],
-        [preamble + sum(turn_tokens(turn, count_tokens) for turn in probe.current) for probe in case.played],
+        [preamble + sum(turn_tokens(turn, count_tokens) for turn in probe.current) for probe in dialogue.probes],
         preamble,
     )

@@ -15,7 +15,6 @@ from memtrial.schema.dialogue import Case
 from memtrial.schema.manifest import Arm, Manifest
 from memtrial.schema.records import Load, Timing
 from memtrial.schema.settings import Settings
-from memtrial.scoring.replayed import read_replayed
 
 TURNS = 4
 """Consecutive probes of each dialogue."""
@@ -64,8 +63,9 @@ def _require_money(
     models = arms.shared.models
     account, dollars = models.account(models.settings.reader), 0.0
     for asked in probe_ranges:
-        scores = read_replayed(manifest, database, arm, asked.key, asked.case).scores()
-        dollars += sum(account.at_most(scores[n].prompt_tokens, models.settings.reply_tokens) for n in asked.numbers)
+        sizes, records = database.replayed(manifest, arm, asked.key)
+        prompts = (records[number].prompt_tokens(sizes, number) for number in asked.numbers)
+        dollars += sum(account.at_most(prompt, models.settings.reply_tokens) for prompt in prompts)
     models.spending.require(dollars)
 
 

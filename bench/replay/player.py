@@ -153,7 +153,7 @@ class _OraclePlayer(Player):
     def __init__(self, services: Services, case: Case) -> None:
         self._oracle = Oracle(History(services.count_tokens, dates=services.dates))
         super().__init__(ConversationCore(self._oracle, services, self._oracle.history), case.dialogue)
-        self._labels = {**(case.per_turn.labels if case.per_turn else {}), **case.labels}
+        self._labels = case.labels
 
     def context(self, probe: Probe) -> Context:
         self._oracle.facts = self._labels[probe.id].facts
@@ -185,7 +185,7 @@ def start_player(spec: str, blueprint: Blueprint, services: Services, case: Case
 def replay(start: Callable[[], AnyPlayer], case: Case) -> list[Record]:
     records, player = [], None
     try:
-        for probe in case.played:
+        for probe in case.dialogue.probes:
             with blamed_on(probe):
                 player = player or start()
                 records.append(player.record(probe))

@@ -29,7 +29,7 @@ def core_of(made: object, run: Services, case: Case) -> ConversationCore | None:
     counts_alike = config.count_tokens is run.count_tokens and (
         config.dates == run.dates or not any(turn.time for turn in turns)
     )
-    cuts_alike = config.per == "call" or all(probe.current[0].role == "user" for probe in case.played)
+    cuts_alike = config.per == "call" or all(probe.current[0].role == "user" for probe in case.dialogue.probes)
     if config.shadow or not counts_alike or not cuts_alike:
         return None
     multilingual = not config.embedder and not LanguageWatch().is_english(turns)

@@ -216,7 +216,7 @@ def _oldest_that_fits(reader: Reader, sampled: Sampled) -> int:
 
 
 def _pinned(sampled: Sampled) -> list[int]:
-    if sampled.case.per_turn is None:
+    if not sampled.case.per_call:
         return []
     loop = Loop()
     for turn in sampled.case.dialogue.turns[: sampled.probe.at]:

@@ -1,1 +1,1 @@
-"""The HTML and Markdown report."""
+"""What people read: tables for the terminal, the HTML and Markdown report, plots and exports."""

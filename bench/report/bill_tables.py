@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from memtrial.replay.folder.files import rows_by_name
-from memtrial.schema.summary import Fit, Recorded, Row, Summary
+from memtrial.schema.summary import Fit, Recorded, Row, Summary, rows_by_name
 from memtrial.schema.table import ABSENT, Table, count, percent, signed, span
 
 RECORDED = "(recorded)"

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from memtrial.replay.folder.files import differences, rows_by_name
-from memtrial.schema.summary import Summary
+from memtrial.schema.summary import Summary, differences, rows_by_name
 from memtrial.schema.table import ABSENT, Table, count, milliseconds, percent, signed
 
 _FIGURES: dict[str, tuple[str, Callable[[float | None], str]]] = {

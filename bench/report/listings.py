@@ -42,7 +42,7 @@ def describe(settings: Settings) -> Table:
         usage = [probe.usage for probe in case.dialogue.probes if probe.usage]
         totals.update(
             probes=len(labels),
-            calls=len(labels) if case.per_turn else 0,
+            calls=len(labels) if case.per_call else 0,
             with_usage=len(usage),
             recorded=sum(own.input_tokens for own in usage) or case.dialogue.recorded_input_tokens or 0,
             facts=sum(len(own.facts) for own in labels),

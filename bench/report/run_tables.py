@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from memtrial.corpora.corpus import BUILT_IN
-from memtrial.replay.folder.files import unsteady
 from memtrial.report.bill_tables import RECALL_CAVEAT, bill_tables
 from memtrial.report.endpoint_tables import answer_tables, cost_tables, load_tables
 from memtrial.schema import defaults
 from memtrial.schema.manifest import CorpusInfo
 from memtrial.schema.records import MALFORMED
-from memtrial.schema.summary import Comparison, Row, Summary
+from memtrial.schema.summary import Comparison, Row, Summary, unsteady
 from memtrial.schema.table import ABSENT, Table, count, milliseconds, percent, signed, span
 from memtrial.scoring.before_after import CLAIM_RECALL, OVERFLOWS, comparisons_of
 from memtrial.strategies.text.tokenizers import ESTIMATE
@@ -59,7 +58,7 @@ def run_tables(summary: Summary) -> list[Table]:
 
 def _main_figures(summary: Summary) -> Table:
     table = strategies_table(summary)
-    faults = {"Empty": "empty_contexts", "Invalid": "malformed", "Refused": "provider_rules"}
+    faults = {"Empty": "empty_contexts", "Invalid": "malformed_prompts", "Refused": "provider_rules"}
     unseen = [column for column, figure in faults.items() if not any(getattr(row, figure) for row in summary.rows)]
     minor = ["All\nfacts", "Memory\np50 ms"]
     if summary.corpus.is_agent_run:
@@ -92,7 +91,7 @@ def strategies_table(summary: Summary) -> Table:
             _with_range(row, "irrelevant_ratio") if has_topics else percent(row.evidence_precision)
         ),
         "Empty": lambda row: percent(row.empty_contexts),
-        "Invalid": lambda row: percent(row.malformed),
+        "Invalid": lambda row: percent(row.malformed_prompts),
         "Refused": lambda row: percent(row.provider_rules),
     }
     if any(row.budget_exceeded for row in rows):
@@ -169,10 +168,10 @@ def _warnings(summary: Summary) -> Iterator[str]:
         yield f"The machine was busy, so TTFT is unsure: one prompt's varied {summary.reference_spread:.1f}-fold."
     for row in summary.rows:
         if row.overflows:
-            beside = summary.capped_buffer if row.name == "buffer" else None
+            capped = summary.capped_buffer if row.name == "buffer" else None
             yield (
                 f"* {row.name} overflows the reader's window on {row.overflows} of {row.timed} timed probes"
-                + (f"; {beside} is timed beside it." if beside else ".")
+                + (f"; {capped} is timed beside it." if capped else ".")
             )
         if row.failed_requests:
             yield f"* {row.name}: {row.failed_requests} timed requests failed ({row.first_error})."

@@ -1,1 +1,1 @@
-"""Puts the replay and the passes in sequence, and opens a finished run."""
+"""A run from start to end: it reads the corpus, then replays, times, asks for answers and scores."""

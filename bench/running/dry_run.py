@@ -6,17 +6,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from memtrial.api.results import Run
-from memtrial.replay.answering import JUDGE_PROMPT, JUDGE_TRIALS, choose
 from memtrial.replay.folder.database import Database
+from memtrial.replay.folder.files import read_manifest
 from memtrial.replay.load import sample_probe_ranges
 from memtrial.replay.models.prices import Price, PriceTable
 from memtrial.replay.models.services import Models
 from memtrial.replay.timing import REFERENCE_PROMPT, sample_probes
+from memtrial.running.answering import JUDGE_PROMPT, JUDGE_TRIALS, choose
 from memtrial.running.pricing import with_price_and_tokenizer
 from memtrial.running.runner import execute
 from memtrial.schema.manifest import Manifest
-from memtrial.schema.records import Sizes
 from memtrial.schema.settings import ModelSpec, Settings
 from memtrial.schema.table import Table, count
 from memtrial.scoring.replayed import all_replayed
@@ -56,20 +55,16 @@ def estimate(settings: Settings, *, progress: bool) -> Table:
             return Completion("a " * max_tokens, count_tokens(prompt), max_tokens)
 
     remote_embedder = ModelSpec.parse(settings.embedder or "").provider
-    offline = {"reader": "none", "timed": 0, "concurrency": (), "answers": False}
-    offline |= {
-        "store": (),
-        "scheduler": None,
-        "chat_model": None,
-        "judge": None,
-        "embedder": None if remote_embedder else settings.embedder,
+    offline = {
+        **{"reader": "none", "chat_model": None, "judge": None, "timed": 0, "concurrency": (), "answers": False},
+        **{"store": (), "scheduler": None, "embedder": None if remote_embedder else settings.embedder},
     }
     with TemporaryDirectory() as scratch:
         execute(
             settings.model_copy(update=offline), Path(scratch), fresh=False, progress=progress, models_class=StandIn
         )
         with closing(Database(Path(scratch))) as database:
-            _add_requests(tally, settings, Run(scratch)._manifest, database)
+            _add_requests(tally, settings, read_manifest(Path(scratch)), database)
     return _table(tally, settings)
 
 
@@ -91,7 +86,7 @@ def _add_requests(tally: _Tally, settings: Settings, manifest: Manifest, databas
     chosen, longest, actions = choose(database, settings, manifest.corpus)
     for key, case in database.cases() if chosen else ():
         asked[case.dialogue.id] += [("Answers", number, longest) for number in chosen.get(key, ())]
-        if actions and (sizes := database.get(manifest.sizes_series, key, Sizes)):
+        if actions and (sizes := database.sizes(manifest.sizes_series, key)):
             for probe in map(case.dialogue.probes.__getitem__, chosen.get(key, ())):
                 whole_history = sizes.preamble + sum(sizes.turns[: probe.at + len(probe.current)])
                 tally.add("Answers", 1, whole_history, longest)

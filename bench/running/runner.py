@@ -1,20 +1,16 @@
 """A run from start to end: read the corpus, replay, time, summarise."""
 
 import platform
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from functools import partial
-from itertools import islice, pairwise
 from pathlib import Path
 
-from memtrial.corpora.corpus import TUNING_DATA, open_with_blanks, without_blanks
-from memtrial.replay.answering import Asked, act_all, answer_all, choose
 from memtrial.replay.arms import Arms
 from memtrial.replay.contexts import replay_all
 from memtrial.replay.folder import provenance
 from memtrial.replay.folder.attempt import Attempt, open_attempt
-from memtrial.replay.folder.corpus_hash import CorpusHash
 from memtrial.replay.folder.database import REPLIES, Database
 from memtrial.replay.folder.files import write_summary
 from memtrial.replay.load import load_all
@@ -23,87 +19,17 @@ from memtrial.replay.models.reader import stamped
 from memtrial.replay.models.services import Models, RunServices
 from memtrial.replay.models.spending import CostLimit, SpendingLimit
 from memtrial.replay.player import blueprint_of
-from memtrial.replay.progress import Bars
 from memtrial.replay.timing import Sampled, buffer_cap, sample_probes, time_all
 from memtrial.replay.workers import open_workers
+from memtrial.running.answering import Asked, act_all, answer_all, choose
 from memtrial.running.pricing import with_price_and_tokenizer
-from memtrial.schema.dialogue import Case, Mark, current_positions, per_turn_case, question
-from memtrial.schema.manifest import CorpusInfo, Manifest, Unit, digest
+from memtrial.running.progress import Bars
+from memtrial.running.staging import stage_corpus
+from memtrial.schema.manifest import CorpusInfo, Manifest, digest
 from memtrial.schema.settings import Settings
 from memtrial.scoring.before_after import choose_pair
 from memtrial.scoring.summary import summarise
-from memtrial.strategies.engine.services import Chat
 from memtrial.strategies.errors import MemtrialError
-from memtrial.strategies.text.language import language_of
-
-
-class _Survey:
-    """What is learnt of the cases as they go by, to save a second pass over the corpus."""
-
-    def __init__(self) -> None:
-        self.hash = CorpusHash()
-        self.per_turn_hash = CorpusHash()
-        self.marks: set[Mark] = set()
-        self.calls = 0
-        self.loop_calls = 0
-        self.has_turn_probes = False
-        self._probes_are_calls = False
-        self._probes_are_in_the_dialogue = True
-
-    def passing(self, cases: Iterable[Case]) -> Iterator[Case]:
-        for case in cases:
-            dialogue = case.dialogue
-            self.hash.add(case)
-            self.per_turn_hash.add(per_turn_case(case))
-            self.marks.update(case.marks)
-            answered = [before.role for before, turn in pairwise(dialogue.turns) if turn.role == "assistant"]
-            self.calls += len(answered)
-            self.loop_calls += answered.count("tool")
-            if case.per_turn is not None:
-                self._probes_are_calls = True
-                self.has_turn_probes |= bool(case.per_turn.probes)
-            if not all(current_positions(dialogue, probe) for probe in dialogue.probes):
-                self._probes_are_in_the_dialogue = False
-            yield case
-
-    def unit(self, settings: Settings) -> Unit:
-        if self._probes_are_calls:
-            return "call"
-        return "turn" if settings.per == "turn" and self._probes_are_in_the_dialogue else "probe"
-
-
-def stage_corpus(settings: Settings, database: Database, chat: Chat | None) -> CorpusInfo:
-    corpus, survey = open_with_blanks(settings, chat), _Survey()
-    database.stage_cases(without_blanks(survey.passing(corpus.cases), corpus.notes))
-    counts = [probes for _, probes in database.probe_counts()]
-    if not sum(counts) and survey.has_turn_probes:
-        if settings.per == "call":
-            raise MemtrialError(f"{settings.corpus} has no reply, so no model call to measure: use --per turn")
-        return stage_corpus(settings.model_copy(update={"per": "turn"}), database, chat)
-    if not sum(counts):
-        raise MemtrialError(f"{settings.corpus} has no user turn to measure")
-    # From the users' turns alone, so that both ways of measuring agree on the language.
-    dialogues = (per_turn_case(case).dialogue for _, case in islice(database.cases(), 200))
-    questions = (question(dialogue, probe) for dialogue in dialogues for probe in dialogue.probes[:20])
-    unit, actions_in_text = survey.unit(settings), "actions in text" in survey.marks
-    return CorpusInfo(
-        name=corpus.name,
-        hash=str(survey.hash),
-        credit=corpus.credit,
-        synthetic="synthetic" in survey.marks,
-        language=language_of(questions),
-        dialogues=len(counts),
-        probes=sum(counts),
-        notes=dict(sorted((+corpus.notes).items())),
-        derived_facts="derived facts" in survey.marks,
-        model_labelled_topics="model-labelled topics" in survey.marks,
-        per=unit,
-        per_turn_hash=str(survey.per_turn_hash) if unit == "call" and not actions_in_text else None,
-        calls=survey.calls,
-        loop_calls=survey.loop_calls,
-        actions_in_text=actions_in_text,
-        tuning=TUNING_DATA.get(settings.corpus),
-    )
 
 
 def execute(
@@ -198,7 +124,7 @@ def _plan(settings: Settings, corpus: CorpusInfo, arms: Arms, sample: list[Sampl
     choose_pair([arm.name for arm in arms.all], settings.before, settings.after)
     reader = run_services.reader if sample or settings.concurrency or settings.answers else None
     manifest = Manifest(
-        settings=settings.model_dump(mode="json"),
+        settings=settings.recorded(),
         corpus=corpus,
         arms=arms.all,
         models={**run_services.names, "reader": reader.about if reader else None},
@@ -216,7 +142,7 @@ def _plan(settings: Settings, corpus: CorpusInfo, arms: Arms, sample: list[Sampl
         arms.all.sort(key=lambda arm: arm.name not in ("buffer", manifest.capped_buffer))
     # Timings are comparable only among the same arms, interleaved on the same machine.
     series = [(arm.name, arm.series) for arm in arms.all]
-    where = [
+    conditions = [
         manifest.models,
         stamped(settings.reader),
         manifest.machine,
@@ -226,10 +152,10 @@ def _plan(settings: Settings, corpus: CorpusInfo, arms: Arms, sample: list[Sampl
         settings.mode,
         settings.reply_tokens,
     ]
-    manifest.timings_series = digest(["timings", corpus.hash, settings.timed, series, where])
-    manifest.load_series = digest(["load", corpus.hash, settings.concurrency, series, where])
+    manifest.timings_series = digest(["timings", corpus.hash, settings.timed, series, conditions])
+    manifest.load_series = digest(["load", corpus.hash, settings.concurrency, series, conditions])
     if settings.answers:
         how = [settings.answer_limit, asked.tokens, stamped(settings.judge or "")]
-        manifest.answers_series = digest(["answers", corpus.hash, how, series, where])
+        manifest.answers_series = digest(["answers", corpus.hash, how, series, conditions])
         manifest.judge_series = f"{manifest.answers_series}-judge"
     return manifest

@@ -1,1 +1,1 @@
-"""The frozen types that the layers hand on: dialogues, probes, labels, records, summaries, tables and settings."""
+"""The frozen types that the layers hand on: options, dialogues, probes, labels, records, summaries and tables."""

@@ -1,5 +1,6 @@
 """Defaults that the command line shows. This file imports nothing, so that `--help` stays quick."""
 
+CORPUS = "support"
 READER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STRATEGIES = ("buffer", "window", "decay", "summary", "metadata", "vector", "fusion")
 CONTROLS = ("none", "random", "bm25", "oracle")

@@ -69,12 +69,6 @@ class ProbeLabels:
 
 
 @dataclass(frozen=True, slots=True)
-class Probes:
-    probes: tuple[Probe, ...]
-    labels: dict[str, ProbeLabels]
-
-
-@dataclass(frozen=True, slots=True)
 class Case:
     dialogue: Dialogue
     labels: dict[str, ProbeLabels]
@@ -83,42 +77,19 @@ class Case:
     """By position. Empty when the corpus has no topics."""
     marks: tuple[Mark, ...] = ()
     """What every output must say about it."""
-    per_turn: Probes | None = None
-    """Set if the probes are model calls: those of `--per turn`. A turn's first call has the same id in both."""
     per_call: bool = False
     """Whether its probes are model calls, and not users' turns or a corpus's own questions."""
 
-    @property
-    def played(self) -> tuple[Probe, ...]:
-        """The probes of both ways of measuring, in order. A replay has one record for each."""
-        if self.per_turn is None:
-            return self.dialogue.probes
-        unanswered = (probe for probe in self.per_turn.probes if probe.id not in self.labels)
-        return tuple(sorted((*self.dialogue.probes, *unanswered), key=lambda probe: probe.at))
-
 
 def renamed(case: Case, name: str) -> Case:
-    def moved(probes: tuple[Probe, ...], labels: dict[str, ProbeLabels]) -> Probes:
-        new_ids = {probe.id: f"{name}/{probe.id.rpartition('/')[2]}" for probe in probes}
-        with_new_ids = tuple(replace(probe, id=new_ids[probe.id]) for probe in probes)
-        return Probes(with_new_ids, {new_ids[old]: own for old, own in labels.items()})
-
-    own = moved(case.dialogue.probes, case.labels)
-    per_turn = moved(case.per_turn.probes, case.per_turn.labels) if case.per_turn else None
-    dialogue = replace(case.dialogue, id=name, probes=own.probes)
-    return replace(case, dialogue=dialogue, labels=own.labels, per_turn=per_turn)
+    new_ids = {probe.id: f"{name}/{probe.id.rpartition('/')[2]}" for probe in case.dialogue.probes}
+    probes = tuple(replace(probe, id=new_ids[probe.id]) for probe in case.dialogue.probes)
+    labels = {new_ids[old]: own for old, own in case.labels.items()}
+    return replace(case, dialogue=replace(case.dialogue, id=name, probes=probes), labels=labels)
 
 
 def is_blank(case: Case) -> bool:
     return not case.dialogue.turns and not case.dialogue.probes
-
-
-def per_turn_case(case: Case) -> Case:
-    """The case as `--per turn` reads it."""
-    if case.per_turn is None:
-        return case
-    dialogue = replace(case.dialogue, probes=case.per_turn.probes)
-    return replace(case, dialogue=dialogue, labels=case.per_turn.labels, per_turn=None)
 
 
 def current_positions(dialogue: Dialogue, probe: Probe) -> range:

@@ -44,8 +44,6 @@ class CorpusInfo:
     model_labelled_topics: bool = False
     per: Unit | None = None
     """None in a run from before calls could be measured."""
-    per_turn_hash: str | None = None
-    """In a run per call: the hash that `--per turn` would give, unless that reads the log differently."""
     calls: int = 0
     """The assistant's messages that have something before them, measured or not."""
     loop_calls: int = 0

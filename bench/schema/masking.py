@@ -2,10 +2,11 @@
 
 import hashlib
 import re
-import sys
 from collections.abc import Iterable, Iterator
 
-import redact_secret
+from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
+from detect_secrets.plugins.base import RegexBasedDetector
+from detect_secrets.plugins.keyword import DENYLIST
 
 Span = tuple[int, int]
 
@@ -14,23 +15,56 @@ _PIECE = 12
 """So many characters in a row of a known key give it away."""
 _SHORTEST = 6
 _UNGUESSABLE = 20
-_NO_LIMITS = redact_secret.WholeInputLimits(max_input_bytes=sys.maxsize, max_findings=sys.maxsize)
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 _WORD = re.compile(rf"\S{{{_SHORTEST},}}")
 _ORDINARY_WORD = re.compile(r"[A-Z]?[a-z_-]+|[A-Z_-]+")
 _RANDOM = r"(?=[\w+/=-]{0,40}\d)(?=[\w+/=-]{0,40}[A-Z])(?=[\w+/=-]{0,40}[a-z])[\w+/=-]{20,}"
 _UNREADABLE = r"(?=[\w+=-]{0,40}\d)(?=[\w+=-]{0,40}?[A-Za-z0-9]{12})[\w+/=-]{16,}"
-# The detector wants a whole key of a kind that it knows. Logs also hold cut ones, and kinds that are newer than it.
-_ALSO = [
-    re.compile(pattern, re.ASCII)
-    for pattern in (
-        rf"(?<![\w-])(?=sk-|gh[pousr]_|github_pat_|xox[a-z]-|AIza)({_RANDOM})",
-        rf"(?:_KEY|TOKEN|SECRET|[?&](?:key|token|sig))\\?[\"']? ?[=:] ?\\?[\"']?({_UNREADABLE})",
-        r"(?:PASSWORD|_PASS|_PWD)=([A-Za-z0-9][^\s\"'\\()\[\]]{3,})(?![^\s\"'\\])",
-        rf"--(?:[a-z]+-){{0,3}}(?:key|token|secret|password)[ =]\\?[\"']?({_RANDOM})",
-        r"PRIVATE KEY(?: BLOCK)?-----\s+((?:[A-Za-z0-9+/=]{16,}\s*)+)",
-    )
-]
+_GIVEN = r"\\?[\"']? ?(?::|=>?) ?"
+_NAMED = rf"(?i:{'|'.join(DENYLIST)}|(?:access|auth|refresh|session)_?token)(?i:_?(?:access_?)?key)?"
+_PREFIXES = (
+    "sk[-_]|gh[pousr]_|github_pat_|xox[a-z]-|AIza|ya29|hf_|gsk_|xai-|pplx-|r8_|tvly-|lsv2_|npm_|whsec_|shpat_|dapi|dop_"
+)
+_UNUSED_DETECTORS = {
+    *("IPPublicDetector", "PrivateKeyDetector"),  # They find an address, and a key's heading.
+    "ArtifactoryDetector",  # It takes an order number such as AP123456789 for a key.
+    # These are slow on long texts, and our patterns find the same.
+    *("CloudantDetector", "IbmCloudIamDetector", "IbmCosHmacDetector", "SoftlayerDetector"),
+    *("NpmDetector", "OpenAIDetector", "JwtTokenDetector"),
+}
+_WITH_SURROUNDINGS = ("AWSKeyDetector", "BasicAuthDetector")
+"""Where one of their patterns has a group, that is the key."""
+# The detectors want a whole key of a kind that they know. Logs also hold cut ones, newer kinds, and named values.
+_OUR_PATTERNS = (
+    rf"(?<![\w-])(?={_PREFIXES})({_RANDOM}|[\w-]{{0,16}}[0-9a-f]{{24}}[\w-]*)",
+    r"(eyJ(?<![\w-]...)[\w=-]{8,}\.[\w=-]{8,}(?:\.[\w=-]+)?)",
+    rf"(?:_KEY|TOKEN|SECRET|[?&](?:key|token|sig)|[Aa][Pp][Ii]-[Kk]ey|token){_GIVEN}\\?[\"']?({_UNREADABLE})",
+    rf"{_NAMED}{_GIVEN}\\?[\"'](\w[^\n\"'\\]{{5,200}})\\?[\"']",
+    rf"{_NAMED}{_GIVEN}(?=[^\s\"'\\]{{0,40}}\d)(\w[\w+/!@#%^&*=-]{{7,200}})(?![^\s\"'\\,;])",
+    r"(?:PASSWORD|_PASS|_PWD)=([A-Za-z0-9][^\s\"'\\()\[\]]{3,})(?![^\s\"'\\])",
+    rf"(?i:authorization){_GIVEN}\\?[\"']?(?i:bearer|basic|token) ([\w.~+/=-]{{8,}})",
+    rf"Bearer ({_UNREADABLE})",
+    r"://[^\s:/@\"']{0,64}:((?![$<{])[^\s/@\"']{1,128})@",
+    r"curl [^\n]{0,200}?(?:-u|--user) [\"']?[^\s:]{1,64}:((?![$<{])[^\s\"'\\]+)",
+    rf"--(?:[a-z]+-){{0,3}}(?:key|token|secret|password)[ =]\\?[\"']?({_RANDOM})",
+    r"PRIVATE KEY(?: BLOCK)?-----\s+((?:[A-Za-z0-9+/=]{16,}\s*)+)",
+)
+
+
+def _patterns() -> Iterator[tuple[re.Pattern[str], int]]:
+    """Each with the group that is the key. Only the detectors' patterns are used, so nothing is verified online."""
+    for detector in get_mapping_from_secret_type_to_class().values():
+        if issubclass(detector, RegexBasedDetector) and detector.__name__ not in _UNUSED_DETECTORS:
+            for pattern in detector().denylist:
+                if pattern.groups and detector.__name__ in _WITH_SURROUNDINGS:
+                    yield pattern, 1
+                else:
+                    # Some stop before the key's end.
+                    yield re.compile(rf"{pattern.pattern}[A-Za-z0-9_-]*", pattern.flags), 0
+    yield from ((re.compile(pattern, re.ASCII), 1) for pattern in _OUR_PATTERNS)
+
+
+_PATTERNS = list(_patterns())
 
 
 def masked(text: str) -> str:
@@ -62,8 +96,7 @@ class Masker:
 def _keys(text: str) -> list[Span]:
     # Both changes keep every position. In JSON, a key may follow the "n" of an escaped line break.
     readable = _ESCAPED_SPACE.sub(" \n", text.encode(errors="replace").decode())
-    spans = [(found.start, found.end) for found in redact_secret.scan(readable, limits=_NO_LIMITS)]
-    spans += [match.span(1) for pattern in _ALSO for match in pattern.finditer(readable)]
+    spans = [match.span(group) for pattern, group in _PATTERNS for match in pattern.finditer(readable)]
     return [(start, end) for start, end in spans if _MASK not in text[start:end]]
 
 

@@ -39,6 +39,13 @@ class Record:
     fixed_tokens: int | None = None
     """For a peer, which may drop or alter the system prompt and the current exchange."""
 
+    def prompt_tokens(self, sizes: Sizes, number: int) -> int:
+        """`number` is its probe's, within the dialogue."""
+        context, fixed = self.context, self.fixed_tokens
+        if fixed is None:
+            fixed = sizes.fixed[number] + sum(sizes.turns[position] for position in context.pinned)
+        return fixed + context.tool_tokens + context.tokens
+
 
 @dataclass(frozen=True, slots=True)
 class Timing:

@@ -1,48 +1,36 @@
-"""All that a run can be told."""
+"""A run's options once they are checked, and the reading of settings from TOML."""
 
 import os
 import re
 import tomllib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from platformdirs import user_cache_path
 from pydantic import (
-    AfterValidator,
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     ModelWrapValidatorHandler,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PlainSerializer,
-    PositiveFloat,
     PositiveInt,
     PrivateAttr,
     ValidationError,
+    field_serializer,
+    field_validator,
     model_validator,
 )
 
 from memtrial.schema import defaults
+from memtrial.schema.options import RunOptions, options_of
 from memtrial.strategies.errors import MemtrialError
-from memtrial.strategies.messages.times import DateOrder
-from memtrial.strategies.messages.turn import Role
 from memtrial.strategies.stores.connection import shown
 from memtrial.strategies.text.tokenizers import ESTIMATE
 
 _REMOTE = re.compile(r"(?P<provider>[a-z][\w-]+):(?P<model>.+?)(?:@(?P<url>https?://.*))?")
-Format = Literal[
-    "openai", "anthropic", "langchain", "sharegpt", "chatgpt", "csv", "tsv", "parquet", "hf", "native",
-    "sgd", "locomo", "longmemeval", "crosswoz", "mini-swe-agent", "swe-agent", "tau2",
-    "requests", "langfuse", "langsmith", "otel", "langgraph", "llamaindex",
-]  # fmt: skip
-Column = Literal[
-    "dialogue", "role", "text", "question", "answer", "time", "order", "id", "visit", "tool_calls", "tool_call_id",
-]  # fmt: skip
-Offset = Annotated[str, Field(pattern=r"^[+-](0?\d|1[0-4])(:[0-5]\d)?$")]
+_OFFSET = re.compile(r"[+-](0?\d|1[0-4])(:[0-5]\d)?")
 
 
 def cache_folder() -> Path:
@@ -70,19 +58,12 @@ class ModelSpec:
         )
 
 
-def checked_url(url: str) -> str:
+def _check_url(url: str) -> None:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError("give a URL such as http://127.0.0.1:8080/v1")
     if "@" in parts.netloc or parts.query:
         raise ValueError("a URL is stored with the run, so it may hold no credentials or query: use the environment")
-    return url
-
-
-def checked_spec(text: str) -> str:
-    if url := ModelSpec.parse(text).base_url:
-        checked_url(url)
-    return text
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -118,88 +99,12 @@ class Strict(BaseModel):
             raise MemtrialError((f"{source}: " if source else "") + "; ".join(problems)) from None
 
 
-def _pairs(value: object) -> object:
-    """The command line's NAME=VALUE lists."""
-    if not isinstance(value, list | tuple):
-        return value
-    if not all("=" in item for item in value):
-        raise ValueError("write each as NAME=VALUE")
-    return dict(item.split("=", 1) for item in value)
-
-
-def _known_encoding(name: str) -> str:
-    try:
-        "a".encode(name)
-    except LookupError:
-        raise ValueError(f"no encoding is named {name!r}") from None
-    return name
-
-
-def _listed(value: object) -> object:
-    return value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
-
-
-def _one_or_more(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-def _without_credentials(urls: tuple[str, ...]) -> list[str]:
-    return list(map(shown, urls))
-
-
-Model = Annotated[str, AfterValidator(checked_spec)]
-
-
-class Settings(Strict):
-    corpus: Annotated[str, Field(min_length=1)] = "support"
-    format: Format | None = None
-    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
-    columns: Annotated[dict[Column, str], BeforeValidator(_pairs)] = Field(default_factory=dict)
-    roles: Annotated[dict[str, Role], BeforeValidator(_pairs)] = Field(default_factory=dict)
-    messages: Annotated[str, Field(min_length=1)] | None = None
-    date_order: DateOrder | None = None
-    zones: Annotated[dict[str, Offset], BeforeValidator(_pairs)] = Field(default_factory=dict)
-    split: str | None = None
-    skip_bad: bool = False
-    topic: str | None = None
-    label_topics: bool = False
-    derive_facts: bool = False
-    audited: bool = False
-    per: Literal["call", "turn"] | None = None
-    visits: PositiveInt | None = None
+class Settings(Strict, RunOptions):
+    corpus: Annotated[str, Field(min_length=1)] = defaults.CORPUS
     strategies: Annotated[tuple[str, ...], Field(min_length=1)] = defaults.STRATEGIES + defaults.CONTROLS
     budgets: Annotated[tuple[PositiveInt | None, ...], Field(min_length=1)] = (None,)
-    dates: bool = False
-    part: Literal["search", "held-back"] | None = None
-    limit: PositiveInt | None = None
-    tokenizer: str | None = None
-    reader: Model = defaults.READER
-    embedder: Model | None = None
-    chat_model: Model | None = None
-    base_url: Annotated[str, AfterValidator(checked_url)] | None = None
-    store: Annotated[tuple[str, ...], BeforeValidator(_one_or_more), PlainSerializer(_without_credentials)] = ()
-    # No figure depends on these two, so a run doesn't record them.
-    jobs: Annotated[int, Field(ge=1, le=256, exclude=True)] = 1
-    scheduler: Annotated[str | None, Field(exclude=True)] = None
-    timeout: PositiveFloat = 120
-    mode: Literal["cold", "conversational"] = "cold"
-    concurrency: Annotated[tuple[Annotated[int, Field(ge=1, le=1024)], ...], BeforeValidator(_listed)] = ()
-    reply_tokens: PositiveInt = 16
-    answers: bool = False
-    answer_limit: PositiveInt | None = None
-    answer_tokens: PositiveInt = 32
-    judge: Model | None = None
-    price: str | None = None
-    prices: Annotated[str, BeforeValidator(str)] | None = None
-    no_cache: bool = False
     priced_by_log: Annotated[bool, Field(exclude=True)] = False
     """`price` and `no_cache` were taken from the log, so they say nothing of what the reader charges."""
-    max_cost: NonNegativeFloat | None = None
-    timed: NonNegativeInt = defaults.TIMED_PROBES
-    repeat_rate: Annotated[float, Field(ge=0, le=1)] = 0.0
-    seed: int = 0
-    before: str | None = None
-    after: str | None = None
 
     _corpus_url: str | None = PrivateAttr(None)
 
@@ -218,6 +123,61 @@ class Settings(Strict):
         """For connecting only. `corpus`, which is printed and stored, has no credentials."""
         return self._corpus_url or self.corpus
 
+    @field_validator("columns", "roles", "zones", mode="before")
+    @classmethod
+    def _pairs(cls, value: object) -> object:
+        if not isinstance(value, list | tuple):
+            return value
+        if not all("=" in item for item in value):
+            raise ValueError("write each as NAME=VALUE")
+        return dict(item.split("=", 1) for item in value)
+
+    @field_validator("budgets", "concurrency", mode="before")
+    @classmethod
+    def _numbers(cls, value: Any) -> tuple[object, ...]:
+        """One, or several, which text may join with commas."""
+        items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        return tuple(number for item in items for number in (item.split(",") if isinstance(item, str) else [item]))
+
+    @field_validator("store", mode="before")
+    @classmethod
+    def _urls(cls, value: object) -> object:
+        return (value,) if isinstance(value, str) else tuple(value) if isinstance(value, list) else value
+
+    @field_serializer("store")
+    def _without_credentials(self, urls: Sequence[str]) -> list[str]:
+        return list(map(shown, urls))
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except LookupError:
+            raise ValueError(f"no encoding is named {name!r}") from None
+        return name
+
+    @field_validator("zones")
+    @classmethod
+    def _offsets(cls, zones: Mapping[str, str]) -> Mapping[str, str]:
+        if wrong := [name for name, offset in zones.items() if not _OFFSET.fullmatch(offset)]:
+            raise ValueError(f"give {wrong[0]} an offset such as +08:00")
+        return zones
+
+    @field_validator("base_url")
+    @classmethod
+    def _safe_url(cls, url: str | None) -> str | None:
+        if url is not None:
+            _check_url(url)
+        return url
+
+    @field_validator("reader", "embedder", "chat_model", "judge")
+    @classmethod
+    def _safe_model(cls, name: str | None) -> str | None:
+        if name and (url := ModelSpec.parse(name).base_url):
+            _check_url(url)
+        return name
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.reader == "none" and (self.answers or self.concurrency):
@@ -230,6 +190,11 @@ class Settings(Strict):
         if self.base_url and not any(model and model.startswith("openai:") for model in models):
             raise ValueError("--base-url is for a model written openai:MODEL")
         return self
+
+    def recorded(self, *, exclude_defaults: bool = False) -> dict[str, Any]:
+        """As a manifest holds them."""
+        unrecorded = {name for name, option in options_of(RunOptions).items() if not option.recorded}
+        return self.model_dump(mode="json", exclude=unrecorded, exclude_defaults=exclude_defaults)
 
     @property
     def tokenizer_name(self) -> str:

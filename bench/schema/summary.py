@@ -4,6 +4,7 @@ Baselines are files that people edit and merge, so what the gate relies on has n
 a summary from an earlier version loads.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct, json
@@ -11,6 +12,8 @@ from msgspec import Struct, json
 from memtrial.schema.manifest import CorpusInfo
 
 Interval = tuple[float, float]
+UNSTEADY_SPREAD = 2.0
+_UNITS = {"call": "per call, ", "turn": "per turn, "}
 
 
 class _Indexable(Struct, frozen=True):
@@ -114,17 +117,6 @@ class Row(_Indexable, frozen=True, kw_only=True):
     usd_cached_change: float | None = None
     """Against `Summary.bill_baseline`."""
     usd_input_cached_change: float | None = None
-
-    @property
-    def malformed(self) -> float | None:
-        """What tables call invalid. An earlier summary lacks the figure, but its others may settle it."""
-        if self.malformed_prompts is not None:
-            return self.malformed_prompts
-        if not self.invalid_prompts or self.budget_exceeded == 0:
-            return self.invalid_prompts
-        causes = (self.orphaned_tool_messages, self.question_missing, self.order_broken)
-        found = [share for share in causes if share != 0]
-        return None if len(found) > 1 else next(iter(found), 0.0)
 
 
 class Line(Struct, frozen=True):
@@ -259,5 +251,37 @@ class Summary(_Indexable, frozen=True, kw_only=True):
     bill_baseline: str | None = None
     recorded: Recorded | None = None
     decision: Decision | None = None
-    per_turn_rows: list[Row] | None = None
-    """In a run per call: tokens and recall at the probes of `--per turn`, for a baseline that was measured so."""
+
+
+def rows_by_name(summary: Summary) -> dict[str, Row]:
+    return {row.name: row for row in summary.rows}
+
+
+def unsteady(summary: Summary) -> bool:
+    """Whether the same prompt took twice as long at some moments of the run as at others."""
+    return bool((summary.reference_spread or 1) > UNSTEADY_SPREAD)
+
+
+def differences(first: Summary, second: Summary) -> Iterator[tuple[str, str, str]]:
+    """What keeps two runs' figures from being comparable, with its value in each."""
+    ours, theirs = _conditions(first), _conditions(second)
+    if first.corpus.hash != second.corpus.hash:
+        yield "the corpus", _described(first.corpus), _described(second.corpus)
+    yield from ((what, ours[what], theirs[what]) for what in ours if ours[what] != theirs[what])
+
+
+def _described(corpus: CorpusInfo) -> str:
+    unit = _UNITS.get(corpus.per or "", "")
+    return f"{corpus.name} ({unit}{corpus.dialogues:,} dialogues, hash {corpus.hash[:12]})"
+
+
+def _conditions(summary: Summary) -> dict[str, str]:
+    settings, reader = summary.settings, summary.models.get("reader")
+    timed = max((len(row.latency) for row in summary.rows), default=0)
+    return {
+        "the tokenizer": str(summary.models.get("tokenizer")),
+        "the budget": ", ".join(str(budget).lower() for budget in settings.get("budgets", ())),
+        "the reader": reader["model"] if reader else "none",
+        "the mode": str(settings.get("mode")),
+        "the timed sample": f"{timed} probes with seed {settings.get('seed')}" if timed else "empty",
+    }

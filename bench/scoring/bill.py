@@ -94,7 +94,7 @@ def _minutes_between(case: Case, earlier: Probe, later: Probe) -> float:
 
 
 def _time_of(case: Case, probe: Probe) -> datetime | None:
-    if case.per_turn is None:
+    if not case.per_call:
         return probe.query.time
     # A call is made when the last message of its prompt arrives. Some logs date only the replies.
     reply = reply_position(case.dialogue, probe)

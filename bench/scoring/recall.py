@@ -147,16 +147,12 @@ def score_dialogue(case: Case, sizes: Sizes, records: Sequence[Record]) -> Itera
         for topic in topics:
             by_topic.setdefault(topic, set()).add(position)
     finder = FactFinder(case.dialogue)
-    for probe, fixed, record in zip(case.dialogue.probes, sizes.fixed, records, strict=True):
+    for number, (probe, record) in enumerate(zip(case.dialogue.probes, records, strict=True)):
         labels = case.labels[probe.id]
         on_topic = set().union(*(by_topic.get(topic, ()) for topic in labels.topics)) if labels.topics else None
-        if record.fixed_tokens is None:
-            outside_budget = fixed + sum(sizes.turns[position] for position in record.context.pinned)
-        else:
-            outside_budget = record.fixed_tokens
         states = finder.states(labels.facts, probe, record.context)
-        outside_budget += record.context.tool_tokens
-        score = _score(labels, states, on_topic, sizes.turns, outside_budget, record, finder.copies(record.context))
+        prompt_tokens = record.prompt_tokens(sizes, number)
+        score = _score(labels, states, on_topic, sizes.turns, prompt_tokens, record, finder.copies(record.context))
         if record.context.tool_tokens and not math.isnan(score.evidence_recall):
             missed = [fact for fact, state in zip(labels.facts, states, strict=True) if state != "kept"]
             fetchable = sum(finder.is_fetchable(fact, record.context) for fact in missed)
@@ -192,7 +188,7 @@ def _score(
     states: list[State],
     on_topic: set[int] | None,
     sizes: list[int],
-    fixed: int,
+    prompt_tokens: int,
     record: Record,
     copies: list[Fragment],
 ) -> Score:
@@ -226,7 +222,7 @@ def _score(
     observe_tokens, recall_tokens = (sum(usage.get(name, 0) for name in _METERED) for usage in (observed, recalled))
     return Score(
         context.tokens,
-        context.tokens + fixed,
+        prompt_tokens,
         recall,
         best,
         every,
@@ -236,7 +232,7 @@ def _score(
         precision,
         float(not has_memory),
         float(any(name in record.faults for name in FAULTS)),
-        context.tokens + fixed + observe_tokens + recall_tokens,
+        prompt_tokens + observe_tokens + recall_tokens,
         **{name: observed.get(name, 0) + recalled.get(name, 0) for name in MODEL_USE},
         observe_tokens=observe_tokens,
         recall_tokens=recall_tokens,

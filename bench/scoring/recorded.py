@@ -19,12 +19,11 @@ from memtrial.scoring.calibration import Calibration, Counts, calibrate, falls_s
 
 def sized_cases(manifest: Manifest, database: Database) -> Iterator[tuple[Case, Sizes]]:
     for key, case in database.cases():
-        if sizes := database.get(manifest.sizes_series, key, Sizes):
+        if sizes := database.sizes(manifest.sizes_series, key):
             yield case, sizes
 
 
 def recorded_usage(cases: Iterable[tuple[Case, Sizes]], price: Price) -> tuple[Recorded | None, Calibration]:
-    """The sizes are those of `case.played`."""
     usages: list[Usage] = []
     untrimmed: dict[str, Counts] = {}
     trimmed: list[tuple[float, float]] = []
@@ -34,7 +33,7 @@ def recorded_usage(cases: Iterable[tuple[Case, Sizes]], price: Price) -> tuple[R
         # A count of 0 is a logger's placeholder.
         counted = [
             (history[probe.at] + fixed, probe.usage)
-            for probe, fixed in zip(case.played, sizes.fixed, strict=True)
+            for probe, fixed in zip(dialogue.probes, sizes.fixed, strict=True)
             if probe.usage and probe.usage.input_tokens > 0
         ]
         if counted:
@@ -102,5 +101,5 @@ def _input_dollars(usage: Usage, price: Price) -> float:
     if usage.cache_write_tokens is None or price.cache_write is None:
         return price.dollars(usage.input_tokens, 0, read)
     written = usage.cache_write_tokens
-    plain = usage.input_tokens - read - written
-    return price.dollars(plain) + price.dollars(read, 0, read) + written * price.cache_write / 1e6
+    fresh = usage.input_tokens - read - written
+    return price.dollars(fresh) + price.dollars(read, 0, read) + written * price.cache_write / 1e6

@@ -41,12 +41,10 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
     healthy = [arm.name for arm in manifest.arms if arm.error is None]
     bills = {name: Bill(tariff.reader, timings_of[name]) for name in healthy}
     sums = {name: ScoreSums() for name in healthy}
-    per_turn_sums = {arm.name: ScoreSums() for arm in manifest.arms}
     for replayed in all_replayed(manifest, database):
         name, scores = replayed.arm.name, replayed.scores()
         sums[name].add(scores)
         bills[name].add(replayed.case.dialogue, costs(replayed, scores, tariff, calibration))
-        per_turn_sums[name].add(replayed.per_turn.scores() if replayed.per_turn else scores)
     totals = {name: own.totals() for name, own in sums.items()}
 
     before = pairs[0][0] if pairs and pairs[0][0] in bills else None
@@ -61,9 +59,6 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
             if bill_baseline:
                 row = bill.with_changes(row, bills[bill_baseline])
         rows.append(row)
-    per_turn_rows = None
-    if manifest.corpus.per_turn_hash:
-        per_turn_rows = [_row(arm, per_turn_sums[arm.name].totals(), timings_of[arm.name]) for arm in manifest.arms]
 
     loads = {(load.strategy, load.concurrency): load for load in database.all(manifest.load_series, Load)}
     return Summary(
@@ -83,7 +78,6 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
         answers=answer_summary(manifest, database),
         bill_baseline=bill_baseline,
         recorded=recorded,
-        per_turn_rows=per_turn_rows,
     )
 
 

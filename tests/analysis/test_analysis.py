@@ -5,9 +5,9 @@ import pytest
 from helpers import chat, cli, context_of
 
 import memtrial
-from memtrial.api.runs import expand_grid
 from memtrial.report.explain import explain
 from memtrial.report.plots import pareto
+from memtrial.running.grids import expand_grid
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
 from memtrial.schema.manifest import Arm
 from memtrial.schema.records import Record, Sizes

@@ -5,9 +5,9 @@ import json
 import pytest
 
 import memtrial
-from memtrial.replay.folder.files import rows_by_name
 from memtrial.running.options import Options
 from memtrial.schema.settings import Settings
+from memtrial.schema.summary import rows_by_name
 
 pytestmark = pytest.mark.slow
 

@@ -41,6 +41,14 @@ KINDS = {
     "password": ("export PGPASSWORD={}", made_up(10)),
     "json": ('{{"api_key": "{}"}}', made_up(32)),
     "header": ("Authorization: Bearer {}", made_up(40)),
+    "gitlab": ("glpat-{}", made_up(20)),
+    "stripe": ("rk_live_{}", made_up(60)),
+    "openrouter": ("sk-or-v1-{}", made_up(64, "0123456789abcdef")),
+    "azure": ("AccountKey={}==", made_up(86)),
+    "yaml": ("password: {}7", made_up(12)),
+    "quoted": ('client_secret = "{} and more"', made_up(12)),
+    "basic": ("Authorization: Basic {}", made_up(24)),
+    "curl": ("curl -s -u ann:{} localhost", made_up(12)),
     "flag": ("deploy --token {}", made_up(32)),
 }
 
@@ -66,6 +74,7 @@ def test_each_kind_is_masked_once_and_for_all(kind, written):
         "order ORD-2024-88123 key=sort_order max_tokens=4096 PRIMARY_KEY=customer_order_id_v2",
         "src/auth/token_store.py call_9aB3dE7fG1hJ5kL8mN2pQ4rS SSH_KEY=/home/ann/.ssh/id_ed25519",
         "password = get_password(user); api_key = os.environ['API_KEY']; DB_PASSWORD=$DB_PASSWORD",
+        "pwd: /home/user1/project, order AP123456789 from 203.1.113.7",
         "I forgot my password: please help \ud800",
     ],
 )

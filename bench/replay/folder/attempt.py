@@ -90,11 +90,11 @@ def open_attempt(home: Path, *, fresh: bool) -> Iterator[Attempt]:
         earlier = read_versioned(home / MANIFEST).get("status") if (home / MANIFEST).exists() else None
         attempt = Attempt(home, earlier or "unfinished")
         if attempt.folder != home:
-            _prepare_beside(attempt, fresh=fresh)
+            _prepare_own_folder(attempt, fresh=fresh)
         yield attempt
 
 
-def _prepare_beside(attempt: Attempt, *, fresh: bool) -> None:
+def _prepare_own_folder(attempt: Attempt, *, fresh: bool) -> None:
     """An attempt that has begun is resumed. A new one starts from the earlier run's records."""
     if (attempt.folder / MANIFEST).exists():
         return

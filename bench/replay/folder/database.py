@@ -12,16 +12,18 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from memtrial.replay.folder.migration import OldCase
 from memtrial.schema.dialogue import Case
+from memtrial.schema.manifest import Arm, Manifest
 from memtrial.schema.record_packing import decode_records
-from memtrial.schema.records import Record
+from memtrial.schema.records import Record, Sizes
 from memtrial.strategies.errors import MemtrialError
 
 RECORDS = "records.sqlite"
 REPLIES = "replies.sqlite"
 """What models answered, kept apart because it may have cost money and outlives any one run's records."""
-VERSION = 2
-"""Since version 2, a dialogue's records are stored as differences."""
+VERSION = 3
+"""Since version 2, a dialogue's records are stored as differences. `migration` has what version 3 changed."""
 _REPLIES_VERSION = 1
 
 T = TypeVar("T")
@@ -60,6 +62,9 @@ class Database:
             raise MemtrialError(f"cannot open {path}: {error}") from None
         if version > VERSION:
             raise MemtrialError(f"{path} has format {version}, from a newer memtrial; this one reads up to {VERSION}")
+        # A run replaces the cases before it reads any.
+        self._is_old = version < VERSION and not writable
+        self._old_cases: dict[str, OldCase] = {}
         if writable:
             self._sql.executescript(
                 f"""PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON;
@@ -101,11 +106,11 @@ class Database:
         # One query a case: an open cursor would keep the write-ahead log from being folded in.
         while rows := self._rows("SELECT rowid, digest, data FROM cases WHERE rowid > ? LIMIT 1", position):
             position, own, data = rows[0]
-            yield own, _unpacked(data, Case)
+            yield own, self._case(own, data)
 
     def case(self, dialogue_id: str) -> tuple[str, Case] | None:
         rows = self._rows("SELECT digest, data FROM cases WHERE id = ?", dialogue_id)
-        return (rows[0][0], _unpacked(rows[0][1], Case)) if rows else None
+        return (rows[0][0], self._case(*rows[0])) if rows else None
 
     def has(self, series: str, key: str) -> bool:
         return bool(self._rows("SELECT 1 FROM records WHERE series = ? AND key = ?", series, key))
@@ -114,9 +119,18 @@ class Database:
         rows = self._rows("SELECT data FROM records WHERE series = ? AND key = ?", series, key)
         return _unpacked(rows[0][0], kind) if rows else None
 
-    def records(self, series: str, key: str) -> list[Record] | None:
-        rows = self._rows("SELECT data FROM records WHERE series = ? AND key = ?", series, key)
-        return decode_records(zlib.decompress(rows[0][0])) if rows else None
+    def sizes(self, series: str, key: str) -> Sizes | None:
+        sizes = self.get(series, key, Sizes)
+        return self._old_cases[key].upgraded_sizes(sizes) if sizes and self._is_old else sizes
+
+    def replayed(self, manifest: Manifest, arm: Arm, key: str) -> tuple[Sizes, list[Record]]:
+        """Of a case that was read from here: a record, and an entry of `sizes.fixed`, for each of its probes."""
+        sizes = self.sizes(manifest.sizes_series, key)
+        rows = self._rows("SELECT data FROM records WHERE series = ? AND key = ?", arm.series, key)
+        if sizes is None or not rows:
+            raise MemtrialError(f"the run lacks some records of {arm.name}: run it again to finish it")
+        records = decode_records(zlib.decompress(rows[0][0]))
+        return sizes, self._old_cases[key].upgraded_records(records) if self._is_old else records
 
     def all(self, series: str, kind: type[T]) -> list[T]:
         rows = self._rows("SELECT data FROM records WHERE series = ? ORDER BY rowid", series)
@@ -126,6 +140,12 @@ class Database:
         rows = [(series, key, _packed(record)) for key, record in records.items()]
         with self._lock, self._sql:
             self._sql.executemany("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", rows)
+
+    def _case(self, key: str, data: bytes) -> Case:
+        if not self._is_old:
+            return _unpacked(data, Case)
+        self._old_cases[key] = _unpacked(data, OldCase)
+        return self._old_cases[key].upgraded_case(_unpacked(data, Case))
 
     def _rows(self, query: str, *parameters: object) -> list[Any]:
         with self._lock:

@@ -11,15 +11,13 @@ from typing import Any
 import msgspec
 
 from memtrial.schema import manifest as manifest_file
-from memtrial.schema.manifest import CorpusInfo, Manifest
+from memtrial.schema.manifest import Manifest
 from memtrial.schema.masking import masked
-from memtrial.schema.summary import Row, Summary
+from memtrial.schema.summary import Summary
 from memtrial.strategies.errors import MemtrialError
 
 SUMMARY = "summary.json"
 SCHEMA = 1
-UNSTEADY_SPREAD = 2.0
-_UNITS = {"call": "per call, ", "turn": "per turn, "}
 
 
 @contextmanager
@@ -106,37 +104,3 @@ def _to_commit(value: Any) -> Any:
     if isinstance(value, str):
         return masked(value)
     return round(value, 6) if isinstance(value, float) else value
-
-
-def rows_by_name(summary: Summary) -> dict[str, Row]:
-    return {row.name: row for row in summary.rows}
-
-
-def unsteady(summary: Summary) -> bool:
-    """Whether the same prompt took twice as long at some moments of the run as at others."""
-    return bool((summary.reference_spread or 1) > UNSTEADY_SPREAD)
-
-
-def differences(first: Summary, second: Summary) -> Iterator[tuple[str, str, str]]:
-    """What keeps two runs' figures from being comparable, with its value in each."""
-    ours, theirs = _conditions(first), _conditions(second)
-    if first.corpus.hash != second.corpus.hash:
-        yield "the corpus", _described(first.corpus), _described(second.corpus)
-    yield from ((what, ours[what], theirs[what]) for what in ours if ours[what] != theirs[what])
-
-
-def _described(corpus: CorpusInfo) -> str:
-    unit = _UNITS.get(corpus.per or "", "")
-    return f"{corpus.name} ({unit}{corpus.dialogues:,} dialogues, hash {corpus.hash[:12]})"
-
-
-def _conditions(summary: Summary) -> dict[str, str]:
-    settings, reader = summary.settings, summary.models.get("reader")
-    timed = max((len(row.latency) for row in summary.rows), default=0)
-    return {
-        "the tokenizer": str(summary.models.get("tokenizer")),
-        "the budget": ", ".join(str(budget).lower() for budget in settings.get("budgets", ())),
-        "the reader": reader["model"] if reader else "none",
-        "the mode": str(settings.get("mode")),
-        "the timed sample": f"{timed} probes with seed {settings.get('seed')}" if timed else "empty",
-    }

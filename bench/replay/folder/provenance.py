@@ -41,7 +41,7 @@ def machine() -> dict[str, Any]:
 
 @cache
 def own_code() -> str:
-    folders = {Path(__file__).parents[1], Path(memtrial.strategies.__file__).parent}
+    folders = {Path(__file__).parents[2], Path(memtrial.strategies.__file__).parent}
     return _hash_files({path for folder in folders for path in folder.rglob("*.py")})
 
 

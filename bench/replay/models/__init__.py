@@ -1,1 +1,1 @@
-"""The reader (the answering model) and the harness's caches."""
+"""The models that a run calls, in this process or behind an endpoint, with their prices and caches."""

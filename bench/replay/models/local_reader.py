@@ -115,8 +115,8 @@ class LocalReader:
             return self._apply_template(parts)
         except TemplateError:
             # Some templates take only user and assistant turns, in alternation, from the user on.
-            plain = [("user", ""), *((role if role == "assistant" else "user", text) for role, text in parts)]
-            runs = groupby(plain, key=lambda part: part[0])
+            two_roles = [("user", ""), *((role if role == "assistant" else "user", text) for role, text in parts)]
+            runs = groupby(two_roles, key=lambda part: part[0])
             return self._apply_template([(role, "\n".join(text for _, text in run)) for role, run in runs])
 
     def _apply_template(self, parts: Sequence[tuple[str, str]]) -> tuple[str, list[str]]:

@@ -11,6 +11,7 @@ from memtrial.replay.models.faults import StreamError
 from memtrial.replay.models.remote import Stream
 from memtrial.schema.settings import ModelSpec
 from memtrial.strategies import Turn
+from memtrial.strategies.messages.openai_chat import REASONING
 
 _MISTRAL = re.compile(r"[sx]tral", re.I)  # Also Codestral, Devstral, Mixtral and Pixtral.
 _MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
@@ -54,13 +55,11 @@ def needs_reasoning(spec: ModelSpec, turns: Sequence[Turn], tools: str) -> bool:
 
 
 def wire_messages(turns: Sequence[Turn], spec: ModelSpec, tools: str) -> list[dict[str, Any]]:
-    messages = [_wire_message(turn) for turn in with_accepted_ids(turns, spec)]
-    if needs_reasoning(spec, turns, tools):
-        for message in messages:
-            if message["role"] == "assistant":
-                # A replayed turn has no reasoning of this model's to give back.
-                message["reasoning_content"] = " "
-    return messages
+    # A replayed turn has no reasoning of this model's to give back.
+    reasoning = {REASONING: " "} if needs_reasoning(spec, turns, tools) else {}
+    return [
+        _wire_message(turn) | (reasoning if turn.role == "assistant" else {}) for turn in with_accepted_ids(turns, spec)
+    ]
 
 
 def _wire_message(turn: Turn) -> dict[str, Any]:

@@ -13,8 +13,6 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    SerializerFunctionWrapHandler,
-    model_serializer,
 )
 
 from memtrial.schema.settings import ModelSpec, Settings, Strict, read_toml
@@ -136,16 +134,6 @@ class Price(Strict):
     dated: date | None = None
     source: str = ""
     tiers: tuple[Tier, ...] = ()
-
-    @model_serializer(mode="wrap")
-    def _without_later_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """So that a run's tariff equals that of a run from before there were rules and tiers."""
-        fields: dict[str, Any] = dump(self)
-        if self.cache_rule == "prefix":
-            fields.pop("cache_rule", None)
-        if not self.tiers:
-            fields.pop("tiers", None)
-        return fields
 
     def at(self, prompt: float) -> "Price":
         """The price of a request with a prompt of this many tokens."""

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class TrialStore:
-    def __init__(self, urls: tuple[str, ...]) -> None:
+    def __init__(self, urls: Sequence[str]) -> None:
         self._urls = urls
         self._stack = ExitStack()
         self._store: Store | None = None

@@ -1,6 +1,5 @@
 """The OpenAI Agents SDK's tool-output trimmer. Only its filter runs: no runner, no client and no tracing."""
 
-import json
 import os
 import sys
 from collections.abc import Sequence
@@ -9,11 +8,14 @@ from importlib import import_module, metadata, util
 from types import ModuleType
 from typing import Annotated, Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import BaseMessage
 from pydantic import Field
 
 from memtrial.replay.peers.peer import Messages, Peer
+from memtrial.strategies import Turn
 from memtrial.strategies.errors import MemtrialError
+from memtrial.strategies.messages.codecs import to_turn, turns_of
+from memtrial.strategies.messages.openai_responses import gather
 
 
 @cache
@@ -66,24 +68,23 @@ class Trimmer(Peer):
     def send(self, system: Messages, history: Messages, current: Messages) -> Sequence[BaseMessage]:
         messages = [*history, *current]
         given = self._run_config.ModelInputData(
-            input=[item for message in messages for item in _items(message)],
+            input=[item for message in messages for item in _items(to_turn(message, ""))],
             instructions=system[0].text if system else None,
         )
         trimmed = self._trim(self._run_config.CallModelData(model_data=given, agent=self._agent, context=None))
         # It changes results alone, and keeps their order.
-        outputs = (item["output"] for item in trimmed.input if item["type"] == "function_call_output")
+        outputs = (turn.text for item in gather(trimmed.input) for turn in turns_of(item) if turn.role == "tool")
         sent = [m.model_copy(update={"content": next(outputs)}) if m.type == "tool" else m for m in messages]
         return [*system, *sent]
 
 
-def _items(message: BaseMessage) -> list[dict[str, Any]]:
+def _items(turn: Turn) -> list[dict[str, Any]]:
     """As the Responses API has it."""
-    if isinstance(message, ToolMessage):
-        return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": str(message.text)}]
-    role = {"human": "user", "ai": "assistant"}.get(message.type, "system")
+    if turn.role == "tool":
+        return [{"type": "function_call_output", "call_id": turn.tool_call_id, "output": turn.text}]
     calls = [
-        {"type": "function_call", "call_id": call["id"], "name": call["name"], "arguments": json.dumps(call["args"])}
-        for call in (message.tool_calls if isinstance(message, AIMessage) else ())
+        {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
+        for call in turn.tool_calls
     ]
-    said = [{"type": "message", "role": role, "content": str(message.text)}] if message.text or not calls else []
+    said = [{"type": "message", "role": turn.role, "content": turn.text}] if turn.text or not calls else []
     return [*said, *calls]

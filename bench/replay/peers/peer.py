@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, get_buffer_string
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, get_buffer_string
 from langchain_core.outputs import ChatGeneration, ChatResult
 
 from memtrial.strategies import Services
@@ -17,10 +17,7 @@ from memtrial.strategies.engine.services import LINE_OVERHEAD, MESSAGE_OVERHEAD
 from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.messages.codecs import to_turn
 
-if TYPE_CHECKING:
-    from langchain_core.messages import AnyMessage, BaseMessage
-
-Messages = Sequence["AnyMessage"]
+Messages = Sequence[AnyMessage]
 _THE_EXTRA = "install memtrial's extra, as in pip install '.[peers]'"
 MAKE_PEERS = "run make peers in memtrial's folder"
 DEFAULT_TOKENS = 1000
@@ -33,7 +30,7 @@ class Peer(ABC):
     """Whether a request changes it. If so, it is asked at every user turn, as it would be in use."""
 
     @abstractmethod
-    def send(self, system: Messages, history: Messages, current: Messages) -> Sequence["BaseMessage"]:
+    def send(self, system: Messages, history: Messages, current: Messages) -> Sequence[BaseMessage]:
         """The messages that the model would get. `history` only ever grows from one call to the next."""
 
 
@@ -65,18 +62,15 @@ class MessageCounter:
 
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._counted: dict[tuple[str | None, str], tuple[object, int]] = {}
+        self._counted: dict[tuple[str | None, str], tuple[BaseMessage, int]] = {}
 
     def __call__(self, messages: Iterable[Any]) -> int:
         return sum(map(self._tokens, messages))
 
     def _tokens(self, message: BaseMessage) -> int:
-        if not isinstance(message.content, str):
-            return tokens_of(self._services, [message])
-        key = message.id, message.content
-        calls = message.tool_calls if isinstance(message, AIMessage) else None
-        if key not in self._counted or self._counted[key][0] != calls:
-            self._counted[key] = deepcopy(calls), tokens_of(self._services, [message])
+        key = message.id, str(message.content)
+        if key not in self._counted or self._counted[key][0] != message:
+            self._counted[key] = deepcopy(message), tokens_of(self._services, [message])
         return self._counted[key][1]
 
 

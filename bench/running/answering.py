@@ -14,7 +14,6 @@ from memtrial.schema.records import Answer, Record
 from memtrial.schema.settings import Settings
 from memtrial.scoring.actions import actions_key, acts_in_text, recorded_calls
 from memtrial.scoring.answers import token_f1
-from memtrial.scoring.replayed import read_replayed
 from memtrial.strategies import Turn
 from memtrial.strategies.engine.packing import Context
 from memtrial.strategies.engine.prompt import assemble
@@ -59,7 +58,7 @@ def answer_all(
         database.put(manifest.judge_series, {"known wrong": list(_try_judge(models, chosen, database))})
     for key, case in database.cases():
         for arm in (arm for arm in manifest.arms if arm.error is None and key in chosen):
-            records, answers = read_replayed(manifest, database, arm, key, case).records, []
+            records, answers = database.replayed(manifest, arm, key)[1], []
             for number in sorted(chosen[key]):
                 probe = case.dialogue.probes[number]
                 prompt = prompt_of(case, probe, records[number], dates=settings.dates)
@@ -130,7 +129,7 @@ def act_all(
         if not (numbers := sorted(chosen.get(key, ()))):
             continue
         for arm in (None, *(arm for arm in manifest.arms if arm.error is None)):
-            records = read_replayed(manifest, database, arm, key, case).records if arm else None
+            records = database.replayed(manifest, arm, key)[1] if arm else None
             answers = []
             for number in numbers:
                 probe = case.dialogue.probes[number]

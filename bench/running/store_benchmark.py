@@ -33,7 +33,7 @@ def measure(url: str, largest: int) -> Figures:
     """Medians, by the name of the table's row."""
     with ExitStack() as stack:
         stores = {label: stack.enter_context(_scratch(url, **options)) for label, options in _VARIANTS.items()}
-        plain, cached = stores[""], stack.enter_context(_scratch(url, cache=ROUNDS))
+        default, cached = stores[""], stack.enter_context(_scratch(url, cache=ROUNDS))
         figures = _interleaved({f"Write{label}, µs": partial(_write, store) for label, store in stores.items()})
         cached.batch(map(_memory, range(ROUNDS)))
         for number in range(ROUNDS):
@@ -42,7 +42,7 @@ def measure(url: str, largest: int) -> Figures:
         figures |= _interleaved({f"Read{label}, µs": partial(_read, store) for label, store in readers.items()})
         for label, store in stores.items():
             figures[f"Item{label}, bytes"] = store.health().bytes.total() / ROUNDS
-        figures |= _batching(plain) | _parallel_loading(plain)
+        figures |= _batching(default) | _parallel_loading(default)
     with _scratch(url) as store:
         return figures | _growth(store, largest)
 

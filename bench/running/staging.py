@@ -1,0 +1,116 @@
+"""A corpus read into the run's database, and what is learnt of it on the way."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, is_dataclass, replace
+from functools import cache
+from itertools import islice, pairwise
+from typing import Any
+
+import msgspec
+
+from memtrial.corpora.corpus import TUNING_DATA, open_corpus
+from memtrial.replay.folder.database import Database
+from memtrial.schema.dialogue import Case, Mark, current_positions, question
+from memtrial.schema.manifest import CorpusInfo, Unit
+from memtrial.schema.settings import Settings
+from memtrial.strategies.engine.services import Chat
+from memtrial.strategies.errors import MemtrialError
+from memtrial.strategies.text.language import language_of
+
+_QUESTIONS_FOR_THE_LANGUAGE = 20
+
+
+def stage_corpus(settings: Settings, database: Database, chat: Chat | None) -> CorpusInfo:
+    corpus, survey = open_corpus(settings, chat), _Survey()
+    database.stage_cases(survey.passing(corpus.cases))
+    counts = [probes for _, probes in database.probe_counts()]
+    if not sum(counts) and survey.per_call and survey.has_user_turns:
+        if settings.per == "call":
+            raise MemtrialError(f"{settings.corpus} has no reply, so no model call to measure: use --per turn")
+        return stage_corpus(settings.model_copy(update={"per": "turn"}), database, chat)
+    if not sum(counts):
+        raise MemtrialError(f"{settings.corpus} has no user turn to measure")
+    return CorpusInfo(
+        name=corpus.name,
+        hash=survey.hash.hexdigest(),
+        credit=corpus.credit,
+        synthetic="synthetic" in survey.marks,
+        language=language_of(text for _, case in islice(database.cases(), 200) for text in _questions(case)),
+        dialogues=len(counts),
+        probes=sum(counts),
+        notes=dict(sorted((+corpus.notes).items())),
+        derived_facts="derived facts" in survey.marks,
+        model_labelled_topics="model-labelled topics" in survey.marks,
+        per=survey.unit(settings),
+        calls=survey.calls,
+        loop_calls=survey.loop_calls,
+        actions_in_text="actions in text" in survey.marks,
+        tuning=TUNING_DATA.get(settings.corpus),
+    )
+
+
+class _Survey:
+    """What is learnt of the cases as they go by, to save a second pass over the corpus."""
+
+    def __init__(self) -> None:
+        self.hash = hashlib.sha256()
+        self.marks: set[Mark] = set()
+        self.calls = 0
+        self.loop_calls = 0
+        self.per_call = False
+        self.has_user_turns = False
+        self._probes_are_in_the_dialogue = True
+
+    def passing(self, cases: Iterable[Case]) -> Iterator[Case]:
+        for case in cases:
+            dialogue = case.dialogue
+            self.hash.update(_content(case))
+            self.marks.update(case.marks)
+            answered = [before.role for before, turn in pairwise(dialogue.turns) if turn.role == "assistant"]
+            self.calls += len(answered)
+            self.loop_calls += answered.count("tool")
+            self.per_call |= case.per_call
+            self.has_user_turns |= any(turn.role == "user" for turn in dialogue.turns)
+            if not all(current_positions(dialogue, probe) for probe in dialogue.probes):
+                self._probes_are_in_the_dialogue = False
+            yield case
+
+    def unit(self, settings: Settings) -> Unit:
+        if self.per_call:
+            return "call"
+        return "turn" if settings.per == "turn" and self._probes_are_in_the_dialogue else "probe"
+
+
+def _questions(case: Case) -> Iterable[str]:
+    """What users said, each once however many calls it led to."""
+    if case.per_call:
+        asked = (turn.text for turn in case.dialogue.turns if turn.role == "user")
+    else:
+        asked = (question(case.dialogue, probe) for probe in case.dialogue.probes)
+    return islice(asked, _QUESTIONS_FOR_THE_LANGUAGE)
+
+
+def _content(case: Case) -> bytes:
+    """What the corpus's hash covers. Ids may hold a file's name, so they are left out."""
+    probes = case.dialogue.probes
+    dialogue = replace(case.dialogue, id="", probes=tuple(replace(probe, id="") for probe in probes))
+    content = (replace(case, dialogue=dialogue, labels={}), *(case.labels[probe.id] for probe in probes))
+    return msgspec.json.encode(_without_defaults(content), order="deterministic")
+
+
+def _without_defaults(value: Any) -> Any:
+    """Baselines hold the hash, so a field that is added later must not change it while it has its default."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, tuple | list):
+        return list(map(_without_defaults, value))
+    if not (known := _defaults(type(value))):
+        return value
+    return {name: _without_defaults(own) for name, default in known if (own := getattr(value, name)) != default}
+
+
+@cache
+def _defaults(kind: type) -> list[tuple[str, object]]:
+    declared = fields(kind) if is_dataclass(kind) else ()
+    return [(f.name, f.default_factory() if callable(f.default_factory) else f.default) for f in declared]
