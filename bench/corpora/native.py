@@ -127,7 +127,7 @@ def _history(written: _Dialogue) -> History:
     for turn in written.turns:
         if turn.id in history.positions:
             raise BadRecord(f"two turns have the id {turn.id!r}")
-        fields = {name: getattr(turn, name) for name in _TURN_FIELDS} | {"time": _aware(turn.time)}
+        fields: dict[str, Any] = {name: getattr(turn, name) for name in _TURN_FIELDS} | {"time": _aware(turn.time)}
         history.append(Turn(**fields, rules=turn.rules or _usual_rules(turn.role)))
     if history.unpaired:
         raise BadRecord(

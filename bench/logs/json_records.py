@@ -20,13 +20,16 @@ _CHUNK = 1 << 20
 _STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _UP_TO_A_COMMA = re.compile(rf'(?:(?:[^",]++|{_STRING})*+,)*+')
-_DOUBTFUL = re.compile(r"NaN|Infinity|\d{19}|\\u[dD]")
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
+_DOUBTFUL = (b"NaN", b"Infinity", b"0" * 19, b"\\ud", b"\\uD")
 _TOKEN = re.compile(rf"{_STRING}|NaN|-?Infinity|(?<![\w.+-])(-?\d{{19,}})(?![\w.])")
 _LINES_TO_LOOK_AT = 20
 
 
 def json_records(file: TextIO) -> Iterator[Located]:
-    by_line = _is_jsonl(file.read(8 * _CHUNK))
+    head = file.read(8 * _CHUNK)
+    # ijson refuses an empty file, which merely has no record.
+    by_line = _is_jsonl(head) or (len(head) < _CHUNK and not head.strip("\ufeff \t\r\n"))
     file.seek(0)
     return _lines(file) if by_line else _document(file)
 
@@ -116,8 +119,11 @@ def _events(file: TextIO) -> Iterator[tuple[int, int, list[tuple[str, Any]]]]:
 
 def _strict(text: str) -> bytes:
     """Python writes NaN, half of an emoji and integers of any size, which ijson refuses or garbles."""
+    data = text.lstrip("\ufeff").encode()
+    if any(map(data.translate(_DIGITS_AS_ZEROS).__contains__, _DOUBTFUL)):
+        data = _TOKEN.sub(_strict_token, data.decode()).encode()
     # An empty piece would tell the parser that the file has ended.
-    return (_TOKEN.sub(_strict_token, text) if _DOUBTFUL.search(text) else text).lstrip("\ufeff").encode() or b" "
+    return data or b" "
 
 
 def _strict_token(match: re.Match[str]) -> str:

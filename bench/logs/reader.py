@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from memtrial.logs import nesting
-from memtrial.logs.calls.stitcher import Found, with_stitched
 from memtrial.logs.calls.store import CallStore
 from memtrial.logs.dialogues import DialogueReader, Format, Logged
 from memtrial.logs.formats import FORMATS
@@ -15,6 +14,7 @@ from memtrial.logs.limits import BadRecord, NotALog, Unrecognised, check_nesting
 from memtrial.logs.messages import MessageReader, has_own_shape
 from memtrial.logs.rows import Rows
 from memtrial.logs.sources import sources
+from memtrial.logs.stitcher import Found, with_stitched
 from memtrial.schema.dialogue import Case, Notes
 from memtrial.schema.settings import Settings
 
@@ -83,7 +83,7 @@ class _FileReader:
             yield from self._read_unlisted(record, place)
 
     def _format_of(self, record: Record) -> Format | None:
-        if (chosen := self._settings.format) in self._formats:
+        if (chosen := self._settings.format) and chosen in self._formats:
             return self._formats[chosen]
         # A ChatGPT tree has no other reading, whatever container `--format` names.
         tried = [self._formats["chatgpt"]] if chosen else self._formats.values()

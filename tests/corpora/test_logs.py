@@ -101,11 +101,12 @@ def test_a_hugging_face_folder(read, tmp_path, saved):
 
 
 def test_a_folder_passes_over_what_is_no_log_and_renames_repeated_ids(tmp_path):
-    for name, text in {"a.csv": table(), "b.csv": table(), "README": "Our logs.", "schema.json": '{"a": 1}'}.items():
+    others = {"README": "Our logs.", "schema.json": '{"a": 1}', "empty.json": "\n"}
+    for name, text in {"a.csv": table(), "b.csv": table(), **others}.items():
         (tmp_path / name).write_text(text, encoding="utf-8")
     corpus = open_corpus(Settings(corpus=str(tmp_path)))
     assert [case.dialogue.probes[0].id for case in corpus.cases] == ["c1/t0", "c1~2/t0"]
-    assert sum("passed over" in note for note in corpus.notes) == 2
+    assert sum("passed over" in note for note in corpus.notes) == 3
 
 
 def test_named_columns_roles_and_topics(read):

@@ -174,9 +174,6 @@ def test_the_turns_are_the_same(tmp_path, name, form):
     expected = live_turns(conversation("openai_chat"))
     assert (expected[0].attachments, expected[1].opaque, expected[5].rules.standing) == (1, THOUGHT, True)
     assert len(expected[1].tool_calls) == 2 and expected[7].text == REFUSAL and expected[-1].time.minute == 7
-    if name == "bedrock":
-        # Its reasoning is always signed, and weighs nothing here.
-        expected[1] = replace(expected[1], opaque="")
     assert comparable(case.dialogue.turns) == live_turns(conversation(name)) == expected
 
 
