@@ -3,10 +3,13 @@
 import ast
 import inspect
 import re
+import sys
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+
+from memtrial.strategies.engine.config import Config
 
 # Public, but kept out of `__all__` because it needs an extra.
 UNLISTED = {"memtrial": ["ChainMemory", "PydanticAIMemory"], "memtrial.strategies": []}
@@ -44,7 +47,7 @@ def _entries(package: str, name: str) -> Iterator[tuple[int, str, str, str]]:
         yield 3, title, *_assigned(package, name)
     elif inspect.isfunction(thing):
         node = _definition(thing)
-        yield 3, title, _signature(node), _prose(ast.get_docstring(node))
+        yield 3, title, _signature(node, thing), _prose(ast.get_docstring(node))
     else:
         yield from _class_entries(title, thing)
 
@@ -57,7 +60,10 @@ def _class_entries(title: str, cls: type) -> Iterator[tuple[int, str, str, str]]
     body = [code for code, _ in fields.values()]
     texts = [_prose(ast.get_docstring(nodes[-1]))]
     if "__init__" in methods:
-        body += _signature(methods["__init__"]).splitlines()
+        body += _signature(methods["__init__"], cls.__init__).splitlines()
+        if cls.__name__ == "Conversation":
+            # Every adapter takes the same arguments, so they are explained once.
+            fields |= {name: (code, text) for name, code, text in _assignments(_definition(Config).body)}
         texts.append(_prose(ast.get_docstring(methods["__init__"])))
     texts.append("\n".join(f"- `{name}`: {' '.join(text.split())}" for name, (_, text) in fields.items() if text))
     head = f"class {cls.__name__}{f'({bases})' if bases else ''}{':' if body else ''}"
@@ -68,7 +74,7 @@ def _class_entries(title: str, cls: type) -> Iterator[tuple[int, str, str, str]]
         # A framework's hook is for the framework to call and to document.
         hook = not text and any(name in vars(base) for base in foreign)
         if (not name.startswith("_") or name == "__call__") and not hook:
-            yield 4, f"{cls.__name__}.{name}", _signature(node), text
+            yield 4, f"{cls.__name__}.{name}", _signature(node, getattr(cls, name)), text
 
 
 def _assigned(module: str, name: str) -> tuple[str, str]:
@@ -91,15 +97,36 @@ def _assignments(body: list[ast.stmt]) -> Iterator[tuple[str, str, str]]:
             yield ast.unparse(target), ast.unparse(node), _prose(str(after.value.value)) if documented else ""
 
 
-def _signature(node: Function) -> str:
+def _signature(node: Function, function: object) -> str:
     """As it is written in the source, where aliases have their names and defaults no addresses."""
-    marks = "".join(f"@{ast.unparse(mark)}\n" for mark in node.decorator_list)
+    derived = "__signature__" in getattr(function, "__dict__", ())
+    marks = "" if derived else "".join(f"@{ast.unparse(mark)}\n" for mark in node.decorator_list)
     head = f"{'async ' if isinstance(node, ast.AsyncFunctionDef) else ''}def {node.name}("
     tail = f") -> {ast.unparse(node.returns)}" if node.returns else ")"
-    parameters = _parameters(node.args)
+    parameters = list(_derived_parameters(node, function)) if derived else _parameters(node.args)
     if len(line := f"{head}{', '.join(parameters)}{tail}") <= WIDTH:
         return marks + line
     return marks + "\n".join([head, *(f"    {parameter}," for parameter in parameters), tail])
+
+
+def _derived_parameters(node: Function, function: object) -> Iterator[str]:
+    """Of a function whose decorator names the class that declares its arguments."""
+    [mark] = node.decorator_list
+    declaring = vars(sys.modules[function.__module__])[ast.unparse(mark.args[0])]
+    bodies = [_definition(base).body for base in reversed(declaring.__mro__[:-1])]
+    types = {field.target.id: field.annotation for body in bodies for field in body if isinstance(field, ast.AnnAssign)}
+    keywords = False
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind == parameter.KEYWORD_ONLY and not keywords:
+            keywords = True
+            yield "*"
+        default = "" if parameter.default is parameter.empty else f" = {parameter.default!r}"
+        yield f"{name}: {ast.unparse(_Unannotated().visit(types[name]))}{default}" if name in types else name
+
+
+class _Unannotated(ast.NodeTransformer):
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        return self.visit(node.slice.elts[0]) if ast.unparse(node.value) == "Annotated" else self.generic_visit(node)
 
 
 def _parameters(args: ast.arguments) -> list[str]:

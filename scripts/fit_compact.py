@@ -1,6 +1,6 @@
 """Fit the odds that an agent uses a name again, on `swe-train` and any further logs that are given.
 
-The output is the table `WEIGHTS` of strategies/compaction/naming.py.
+The output is the table `WEIGHTS` of strategies/builtin/compact/steps.py.
 """
 
 import sys

@@ -82,8 +82,7 @@ def rewritten(case: Case, form: Form) -> Case:
         return tuple(replace(probe, current=turns(probe.current)) for probe in own)
 
     dialogue = replace(case.dialogue, turns=turns(case.dialogue.turns), probes=probes(case.dialogue.probes))
-    per_turn = replace(case.per_turn, probes=probes(case.per_turn.probes)) if case.per_turn else None
-    return replace(case, dialogue=dialogue, per_turn=per_turn)
+    return replace(case, dialogue=dialogue)
 
 
 def measure(corpus: str, form: str, limit: int | None, jobs: int) -> dict[str, float]:

@@ -17,7 +17,6 @@ from memtrial.schema.options import flag
 from memtrial.schema.settings import Settings
 from memtrial.schema.summary import Row, Summary, rows_by_name
 
-CONFIG = "memtrial-gate.toml"
 _BILL_HEADROOM = 1.05
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from memtrial.schema.summary import Fit, Recorded, Row, Summary, rows_by_name
-from memtrial.schema.table import ABSENT, Table, count, percent, signed, span
+from memtrial.schema.table import Table, count, dollars, percent, signed, span
 
 RECORDED = "(recorded)"
 RECALL_CAVEAT = (
@@ -15,10 +15,6 @@ SERVER_NOTE = "By server: the timed requests alone, with the server's own counts
 
 def has_server_bill(summary: Summary) -> bool:
     return summary.settings["mode"] == "conversational" and any(row.usd_by_server for row in summary.rows)
-
-
-def dollars(value: float | None) -> str:
-    return ABSENT if value is None else f"{value:,.3f}"
 
 
 def prices_note(summary: Summary) -> str:

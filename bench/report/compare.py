@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from memtrial.schema.summary import Summary, differences, rows_by_name
-from memtrial.schema.table import ABSENT, Table, count, milliseconds, percent, signed
+from memtrial.schema.table import ABSENT, Table, count, dollars, milliseconds, percent, signed
 
 _FIGURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "prompt_tokens": ("prompt tokens", count),
     "total_tokens": ("total tokens", count),
-    "usd_cached": ("cached bill, US$", lambda value: ABSENT if value is None else f"{value:,.3f}"),
+    "usd_cached": ("cached bill, US$", dollars),
     "evidence_recall": ("recall", percent),
     "name_recall": ("recall of names", percent),
     "line_recall": ("recall of lines", percent),

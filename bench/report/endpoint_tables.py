@@ -1,8 +1,8 @@
 """The tables of money, load and answers, from a summary."""
 
-from memtrial.report.bill_tables import SERVER_NOTE, dollars, has_server_bill, prices_note
+from memtrial.report.bill_tables import SERVER_NOTE, has_server_bill, prices_note
 from memtrial.schema.summary import ActionRow, Row, Summary
-from memtrial.schema.table import ABSENT, Table, count, milliseconds, percent
+from memtrial.schema.table import ABSENT, Table, count, dollars, milliseconds, percent
 
 
 def cost_tables(summary: Summary) -> list[Table]:

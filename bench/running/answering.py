@@ -32,7 +32,28 @@ Chosen = dict[str, list[int]]
 _ACTION_TOKENS = 1024
 
 
-def choose_questions(database: Database, settings: Settings) -> Chosen:
+class Asked(NamedTuple):
+    chosen: Chosen
+    tokens: int
+    """The longest reply."""
+    actions: bool = False
+
+
+def choose(database: Database, settings: Settings, corpus: CorpusInfo) -> Asked:
+    if not settings.answers:
+        return Asked({}, settings.answer_tokens)
+    if questions := _choose_questions(database, settings):
+        return Asked(questions, settings.answer_tokens)
+    if not (corpus.is_agent_run and (calls := _choose_calls(database, settings))):
+        raise MemtrialError(
+            f"--answers needs gold answers, and {corpus.name} has none, nor tool calls measured per call"
+        )
+    if settings.judge:
+        raise MemtrialError("--judge grades answers; an agent's actions are compared with the recorded ones")
+    return Asked(calls, _action_tokens(settings), actions=True)
+
+
+def _choose_questions(database: Database, settings: Settings) -> Chosen:
     """Probes with a gold answer, and unanswerable ones. A limit counts the first kind, and takes the second in step."""
     found = [
         (key, number, case.labels[probe.id].answer is not None)
@@ -46,6 +67,25 @@ def choose_questions(database: Database, settings: Settings) -> Chosen:
         if with_gold == settings.answer_limit:
             break
         with_gold += has_gold
+        chosen.setdefault(key, []).append(number)
+    return chosen
+
+
+def _action_tokens(settings: Settings) -> int:
+    """An answer's default length would cut off nearly every action."""
+    return settings.answer_tokens if "answer_tokens" in settings.model_fields_set else _ACTION_TOKENS
+
+
+def _choose_calls(database: Database, settings: Settings) -> Chosen:
+    """The model calls whose recorded reply acts, or a seeded sample of them."""
+    found = [
+        (key, number)
+        for key, case in database.cases()
+        for number in range(len(case.dialogue.probes))
+        if recorded_calls(case, number)
+    ]
+    chosen: Chosen = {}
+    for key, number in Random(settings.seed).sample(found, len(found))[: settings.answer_limit]:
         chosen.setdefault(key, []).append(number)
     return chosen
 
@@ -102,25 +142,6 @@ def _try_judge(models: Models, chosen: Chosen, database: Database) -> Iterator[b
             yield _judge(models, question, gold, wrong)
 
 
-def action_tokens(settings: Settings) -> int:
-    """An answer's default length would cut off nearly every action."""
-    return settings.answer_tokens if "answer_tokens" in settings.model_fields_set else _ACTION_TOKENS
-
-
-def choose_calls(database: Database, settings: Settings) -> Chosen:
-    """The model calls whose recorded reply acts, or a seeded sample of them."""
-    found = [
-        (key, number)
-        for key, case in database.cases()
-        for number in range(len(case.dialogue.probes))
-        if recorded_calls(case, number)
-    ]
-    chosen: Chosen = {}
-    for key, number in Random(settings.seed).sample(found, len(found))[: settings.answer_limit]:
-        chosen.setdefault(key, []).append(number)
-    return chosen
-
-
 def act_all(
     models: Models, chosen: Chosen, database: Database, manifest: Manifest, advance: Callable[[], None]
 ) -> None:
@@ -152,7 +173,7 @@ def _next_action(models: Models, case: Case, number: int, prompt: Sequence[Turn]
     written = map(_in_text, prompt) if acts_in_text(case) else prompt
     # What no reader is sent must not tell two equal prompts apart.
     bare = [Turn("", t.role, t.text, t.speaker, tool_calls=t.tool_calls, tool_call_id=t.tool_call_id) for t in written]
-    reply = models.ask(models.settings.reader, bare, action_tokens(models.settings), case.dialogue.tools)
+    reply = models.ask(models.settings.reader, bare, _action_tokens(models.settings), case.dialogue.tools)
     said = Turn("", "assistant", reply.text.strip(), tool_calls=reply.tool_calls)
     return Answer(number, reply.status, said.content, reply.output_tokens, None)
 
@@ -163,24 +184,3 @@ def _in_text(turn: Turn) -> Turn:
         return replace(turn, role="user", tool_call_id=None)
     has_command = len(turn.tool_calls) == 1 and as_object(turn.tool_calls[0].arguments).get("command")
     return replace(turn, text=action_text(turn) if has_command else turn.text, tool_calls=())
-
-
-class Asked(NamedTuple):
-    chosen: Chosen
-    tokens: int
-    """The longest reply."""
-    actions: bool = False
-
-
-def choose(database: Database, settings: Settings, corpus: CorpusInfo) -> Asked:
-    if not settings.answers:
-        return Asked({}, settings.answer_tokens)
-    if questions := choose_questions(database, settings):
-        return Asked(questions, settings.answer_tokens)
-    if not (corpus.is_agent_run and (calls := choose_calls(database, settings))):
-        raise MemtrialError(
-            f"--answers needs gold answers, and {corpus.name} has none, nor tool calls measured per call"
-        )
-    if settings.judge:
-        raise MemtrialError("--judge grades answers; an agent's actions are compared with the recorded ones")
-    return Asked(calls, action_tokens(settings), actions=True)

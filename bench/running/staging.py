@@ -105,7 +105,8 @@ def _without_defaults(value: Any) -> Any:
         return value
     if isinstance(value, tuple | list):
         return list(map(_without_defaults, value))
-    if not (known := _defaults(type(value))):
+    kind: type = type(value)
+    if not (known := _defaults(kind)):
         return value
     return {name: _without_defaults(own) for name, default in known if (own := getattr(value, name)) != default}
 

@@ -88,10 +88,6 @@ def renamed(case: Case, name: str) -> Case:
     return replace(case, dialogue=replace(case.dialogue, id=name, probes=probes), labels=labels)
 
 
-def is_blank(case: Case) -> bool:
-    return not case.dialogue.turns and not case.dialogue.probes
-
-
 def current_positions(dialogue: Dialogue, probe: Probe) -> range:
     """Where `probe.current` is among the turns. Empty for a question that a corpus asks from outside the dialogue."""
     if dialogue.turns[probe.at : probe.at + 1] != probe.current[:1]:

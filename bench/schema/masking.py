@@ -20,8 +20,12 @@ _WORD = re.compile(rf"\S{{{_SHORTEST},}}")
 _ORDINARY_WORD = re.compile(r"[A-Z]?[a-z_-]+|[A-Z_-]+")
 _RANDOM = r"(?=[\w+/=-]{0,40}\d)(?=[\w+/=-]{0,40}[A-Z])(?=[\w+/=-]{0,40}[a-z])[\w+/=-]{20,}"
 _UNREADABLE = r"(?=[\w+=-]{0,40}\d)(?=[\w+=-]{0,40}?[A-Za-z0-9]{12})[\w+/=-]{16,}"
-_GIVEN = r"\\?[\"']? ?(?::|=>?) ?"
-_NAMED = rf"(?i:{'|'.join(DENYLIST)}|(?:access|auth|refresh|session)_?token)(?i:_?(?:access_?)?key)?"
+_GIVEN = r"\\?[\"']? ?(?::|=>?) ?\\?[\"']?"
+_NAMES = (*DENYLIST, "access_?token", "auth_?token", "refresh_?token", "session_?token")
+# Looking at the first letter alone spares most of the comparisons.
+_NAMED = rf"(?i:(?=[{''.join(name[0] for name in _NAMES)}])(?:{'|'.join(_NAMES)})(?:_?(?:access_?)?key)?)"
+_QUOTED = r"(?<=[\"'])\w[^\n\"'\\]{5,200}(?=\\?[\"'])"
+_BARE = r"(?=[^\s\"'\\]{0,40}\d)\w[\w+/!@#%^&*=-]{7,200}(?![^\s\"'\\,;])"
 _PREFIXES = (
     "sk[-_]|gh[pousr]_|github_pat_|xox[a-z]-|AIza|ya29|hf_|gsk_|xai-|pplx-|r8_|tvly-|lsv2_|npm_|whsec_|shpat_|dapi|dop_"
 )
@@ -38,11 +42,10 @@ _WITH_SURROUNDINGS = ("AWSKeyDetector", "BasicAuthDetector")
 _OUR_PATTERNS = (
     rf"(?<![\w-])(?={_PREFIXES})({_RANDOM}|[\w-]{{0,16}}[0-9a-f]{{24}}[\w-]*)",
     r"(eyJ(?<![\w-]...)[\w=-]{8,}\.[\w=-]{8,}(?:\.[\w=-]+)?)",
-    rf"(?:_KEY|TOKEN|SECRET|[?&](?:key|token|sig)|[Aa][Pp][Ii]-[Kk]ey|token){_GIVEN}\\?[\"']?({_UNREADABLE})",
-    rf"{_NAMED}{_GIVEN}\\?[\"'](\w[^\n\"'\\]{{5,200}})\\?[\"']",
-    rf"{_NAMED}{_GIVEN}(?=[^\s\"'\\]{{0,40}}\d)(\w[\w+/!@#%^&*=-]{{7,200}})(?![^\s\"'\\,;])",
+    rf"(?:_KEY|TOKEN|SECRET|[?&](?:key|token|sig)|[Aa][Pp][Ii]-[Kk]ey|token){_GIVEN}({_UNREADABLE})",
+    rf"{_NAMED}{_GIVEN}({_QUOTED}|{_BARE})",
     r"(?:PASSWORD|_PASS|_PWD)=([A-Za-z0-9][^\s\"'\\()\[\]]{3,})(?![^\s\"'\\])",
-    rf"(?i:authorization){_GIVEN}\\?[\"']?(?i:bearer|basic|token) ([\w.~+/=-]{{8,}})",
+    rf"(?i:authorization){_GIVEN}(?i:bearer|basic|token) ([\w.~+/=-]{{8,}})",
     rf"Bearer ({_UNREADABLE})",
     r"://[^\s:/@\"']{0,64}:((?![$<{])[^\s/@\"']{1,128})@",
     r"curl [^\n]{0,200}?(?:-u|--user) [\"']?[^\s:]{1,64}:((?![$<{])[^\s\"'\\]+)",
@@ -53,7 +56,8 @@ _OUR_PATTERNS = (
 
 def _patterns() -> Iterator[tuple[re.Pattern[str], int]]:
     """Each with the group that is the key. Only the detectors' patterns are used, so nothing is verified online."""
-    for detector in get_mapping_from_secret_type_to_class().values():
+    detectors: dict[str, type] = get_mapping_from_secret_type_to_class()
+    for detector in detectors.values():
         if issubclass(detector, RegexBasedDetector) and detector.__name__ not in _UNUSED_DETECTORS:
             for pattern in detector().denylist:
                 if pattern.groups and detector.__name__ in _WITH_SURROUNDINGS:

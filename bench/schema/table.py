@@ -30,6 +30,10 @@ def count(value: float | None) -> str:
     return ABSENT if value is None else f"{value:,.0f}"
 
 
+def dollars(value: float | None) -> str:
+    return ABSENT if value is None else f"{value:,.3f}"
+
+
 def percent(value: float | None) -> str:
     return ABSENT if value is None else f"{value:.1%}"
 

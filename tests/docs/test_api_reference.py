@@ -22,6 +22,7 @@ def test_every_public_name_and_method_has_an_entry():
     titles += [f"memtrial.strategies.{name}" for name in strategies.__all__]
     assert [title for title in [*titles, "Conversation.prepare"] if f"### `{title}`" not in text] == []
     assert "async def arecall(self, query: Query) -> Iterable[Selection]" in text
+    assert "    min_recall: float | str = 0.98,\n" in text and "        keep_thinking: bool = False,\n" in text
 
 
 def test_a_new_name_is_listed_and_needs_a_docstring(monkeypatch):

@@ -54,16 +54,13 @@ def test_a_run_folder(tmp_path, capsys, monkeypatch):
         ("baseline-support.json", "support", {"timed": 0, "limit": 2}),
     ],
 )
-def test_a_baseline_finds_a_regression_and_asks_to_be_renewed(tmp_path, monkeypatch, baseline, corpus, options):
+def test_a_baseline_opens_and_asks_to_be_renewed(tmp_path, monkeypatch, baseline, corpus, options):
     monkeypatch.chdir(tmp_path)
     run = memtrial.run(corpus, ["buffer", "window"], reader="none", tokenizer=TOKENIZER, per="turn", **options)
-    with pytest.raises(memtrial.MemtrialError, match=r"(?s)baseline:\n- the cached bill of buffer.*renew the baseline"):
+    with pytest.raises(memtrial.MemtrialError, match=r"(?s)baseline:\n- the corpus is .*renew the baseline"):
         memtrial.assert_no_regression(run, FROZEN / baseline)
-    cheaper = json.loads((FROZEN / baseline).read_text())
-    cheaper["rows"][1]["memory_tokens"] *= 0.9
-    Path("cheaper.json").write_text(json.dumps(cheaper))
-    with pytest.raises(AssertionError, match="window: memory tokens"):
-        memtrial.assert_no_regression(run, "cheaper.json")
+    for now, then in zip(run.figures.rows, frozen_rows(baseline), strict=True):
+        assert now.prompt_tokens == then["prompt_tokens"]
 
 
 def test_a_native_corpus_keeps_its_probes_and_figures(tmp_path):

@@ -5,14 +5,14 @@ import pytest
 from helpers import chat, tool_use
 
 from memtrial.replay.models.prices import FREE, Price, Tariff
-from memtrial.schema.dialogue import Case, Dialogue, Probe, ProbeLabels, Probes, Usage
+from memtrial.schema.dialogue import Case, Dialogue, Probe, ProbeLabels, Usage
 from memtrial.schema.manifest import Arm
 from memtrial.schema.records import Record, Sizes
 from memtrial.scoring.bill import costs
 from memtrial.scoring.calibration import Calibration, Counts, calibrate, goodness, was_trimmed
 from memtrial.scoring.prompt_cache import shared_prefix
 from memtrial.scoring.recorded import recorded_usage
-from memtrial.scoring.replayed import views
+from memtrial.scoring.replayed import Replayed
 from memtrial.strategies.engine.history import Fragment
 from memtrial.strategies.engine.packing import Context
 
@@ -35,11 +35,11 @@ def loop(usages=(None,) * 4, total=None):
     probes = tuple(Probe(f"p{at}", at, TURNS[at:end], usage) for (at, end), usage in zip(spans, usages, strict=True))
     labels = {probe.id: ProbeLabels() for probe in probes}
     dialogue = Dialogue("d", TURNS, probes, recorded_input_tokens=total)
-    return Case(dialogue, labels, per_turn=Probes(probes[:1], {"p0": ProbeLabels()}))
+    return Case(dialogue, labels, per_call=True)
 
 
 def costs_of(case, calibration):
-    replayed = views(Arm("buffer", "buffer", None, {}, ""), case, SIZES, EVERYTHING)
+    replayed = Replayed(Arm("buffer", "buffer", None, {}, ""), case, SIZES, EVERYTHING)
     tariff = Tariff(name="test", reader=PRICE, chat=PRICE, embedder=FREE)
     return list(costs(replayed, replayed.scores(), tariff, calibration))
 

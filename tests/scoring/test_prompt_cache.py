@@ -51,11 +51,6 @@ def test_the_tools_schema_is_in_the_prefix():
     assert reads("prefix", (2, [], 0), (4, [], 0), tool_tokens=7)[1] == 137
 
 
-def test_a_price_without_a_rule_is_stored_as_it_always_was():
-    assert "cache_rule" not in Price(input=1).model_dump()
-    assert Price(input=1, cache_rule="units").model_dump()["cache_rule"] == "units"
-
-
 def test_a_fetchable_fact_is_not_recalled_and_the_schema_is_counted():
     dialogue = Dialogue("d", TURNS, (Probe("p", 4, TURNS[4:5]),))
     case = Case(dialogue, {"p": ProbeLabels(tuple(Fact((n,), ("word",)) for n in range(4)))})

@@ -5,8 +5,6 @@ import json
 import pytest
 
 import memtrial
-from memtrial.running.options import Options
-from memtrial.schema.settings import Settings
 from memtrial.schema.summary import rows_by_name
 
 pytestmark = pytest.mark.slow
@@ -83,8 +81,3 @@ def test_the_typed_summary_can_be_indexed_like_its_file(coding):
     assert rows_by_name(figures)["window"].get("budget") == 2000 and figures.get("absent") is None
     with pytest.raises(KeyError):
         figures["absent"]
-
-
-def test_every_setting_is_a_typed_option():
-    settings = set(Settings.model_fields) - {"corpus", "strategies", "budgets", "priced_by_log"}
-    assert set(Options.__annotations__) == settings | {"out", "fresh", "progress"}

@@ -3,16 +3,12 @@
 import json
 import os
 import shutil
-import sys
-from pathlib import Path
 
 import pytest
 from helpers import need
+from llama import llama_server
 
 import memtrial
-
-sys.path.append(str(Path(__file__).parents[2] / "scripts"))
-from llama import llama_server
 
 pytestmark = pytest.mark.slow
 

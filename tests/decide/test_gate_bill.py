@@ -50,7 +50,6 @@ def test_the_tolerance_and_the_limit(judge):
     ("edit", "reason"),
     [
         (lambda baseline: baseline["rows"][0].pop("usd_cached"), "the baseline has none"),
-        (lambda baseline: baseline["rows"][0].pop("usd_input_cached"), "earlier memtrial"),
         (lambda baseline: baseline["tariff"]["reader"].update(input=0.01), "prices differ"),
     ],
 )

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from memtrial import MemtrialError
 from memtrial.decide.candidates import Candidate, finalists
-from memtrial.decide.recommend import Needs, decide, decision_text, recommend
+from memtrial.decide.recommend import Needs, decide, recommend
 from memtrial.schema.manifest import CorpusInfo
 from memtrial.schema.summary import Decision, Row, Summary
 
@@ -88,13 +88,13 @@ def test_a_row_whose_timed_requests_all_failed_meets_no_limit_on_ttft():
 
 
 def test_the_text_gives_the_bill_for_a_month():
-    assert "from US$20,000.00 (buffer) to US$16,000.00: −20.0%" in decision_text(summary(COMPACT), 2_000_000)
+    assert "from US$20,000.00 (buffer) to US$16,000.00: −20.0%" in decide(summary(COMPACT), 2_000_000).text
     with pytest.raises(MemtrialError, match=r"requests.per.month"):
-        decision_text(summary(COMPACT), -1)
+        decide(summary(COMPACT), -1)
 
 
 @pytest.mark.parametrize(("name", "start"), [("buffer", "Change nothing"), (None, "No winner"), ("compact", "Ship")])
 def test_a_recorded_decision_wins(name, start):
-    text = decision_text(replace(summary(COMPACT), decision=Decision(name, "Because.", 0.98, 6, 40, 5000)), None)
+    text = decide(replace(summary(COMPACT), decision=Decision(name, "Because.", 0.98, 6, 40, 5000))).text
     assert text.startswith(start) and "Because." in text
     assert ("a month of 5,000" in text and "40 candidates" in text) == (name is not None)

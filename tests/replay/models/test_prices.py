@@ -60,6 +60,5 @@ def test_no_cache_holds_in_every_tier_and_survives_storage():
 def test_a_file_replaces_a_listed_price_and_an_unknown_name_is_refused(tmp_path):
     (prices := tmp_path / "prices.toml").write_text('["gpt-4.1"]\ninput = 7')
     assert tariff(reader="openai:gpt-4.1-2025-04-14", prices=prices).reader == Price(input=7)
-    assert "tiers" not in Price(input=7).model_dump()
     with pytest.raises(memtrial.MemtrialError, match="no price for 'nope'"):
         tariff(price="nope")

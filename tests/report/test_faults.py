@@ -25,10 +25,8 @@ def test_each_kind_has_its_own_column():
     assert cells == ["10.0%", "20.0%", "40.0%"]
 
 
-def test_an_earlier_summary_shows_what_it_settles_and_a_dash_for_the_rest():
-    assert fault_cells(invalid_prompts=0.2, budget_exceeded=0.2) == ["0.0%", "20.0%", ABSENT]
-    overlapping = {"order_broken": 0.1, "question_missing": 0.1}
-    assert fault_cells(invalid_prompts=0.3, budget_exceeded=0.2, **overlapping)[0] == ABSENT
+def test_a_figure_that_a_summary_lacks_is_a_dash():
+    assert fault_cells(invalid_prompts=0.2, budget_exceeded=0.2) == [ABSENT, "20.0%", ABSENT]
 
 
 def test_failed_model_calls_are_named():
