@@ -21,11 +21,18 @@ _STEP_CHARACTERS = 500
 
 def current_start(turns: Sequence[Turn], per: Per, end: int | None = None) -> int:
     """Where the end of the prompt for `turns[:end]` begins: at the last user message or, per call, a newer step."""
+    is_answered = False
     for position in reversed(range(len(turns) if end is None else end)):
         turn = turns[position]
-        if turn.role == "user" or (per == "call" and turn.tool_calls):
+        if turn.role == "user" or (per == "call" and (turn.tool_calls or (is_answered and _may_call(turn)))):
             return position
+        is_answered = turn.role == "tool"
     return 0
+
+
+def _may_call(turn: Turn) -> bool:
+    """A reply may name by its id a call that the provider has stored."""
+    return turn.role == "assistant" and bool(turn.tool_calls or turn.rules.ids)
 
 
 class Loop:
@@ -49,7 +56,7 @@ class Loop:
             else:
                 self._opener = position
         elif turn.role == "assistant":
-            self._step = [position] if turn.tool_calls else []
+            self._step = [position] if _may_call(turn) else []
             self._running = False
         elif turn.role == "tool" and self._step:
             self._step.append(position)

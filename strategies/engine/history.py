@@ -1,6 +1,6 @@
 """The turns observed so far, with what packing needs to know about each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from memtrial.strategies.engine.selection import Stub
@@ -79,7 +79,8 @@ class History:
         self.tokens_before.append(self.tokens_before[-1] + self.tokens[-1])
         if turn.rules.standing:
             # An instruction that is given again replaces itself.
-            self._standing[turn.text if turn.role == "system" and not turn.rules.whole else position] = position
+            is_text = turn.role == "system" and not (turn.rules.whole or turn.attachments or turn.opaque)
+            self._standing[turn.text if is_text else position] = position
         self._tie(turn, position)
         self._pair(turn, position)
 
@@ -94,11 +95,11 @@ class History:
         whole |= {position for position in rest if self.turns[position].rules.whole or position in self.unpaired}
         return sorted(whole), sorted(rest - whole)
 
-    def companions(self, positions: Iterable[int]) -> set[int]:
-        """These turns, and all that must be sent with them."""
+    def companions(self, positions: Iterable[int], sent: Container[int] = ()) -> set[int]:
+        """These turns, and all that must be sent with them. Those that are `sent` have theirs already."""
         found, waiting = set[int](), list(positions)
         while waiting:
-            if (position := waiting.pop()) not in found:
+            if (position := waiting.pop()) not in found and position not in sent:
                 found.add(position)
                 waiting += [*self.tool_groups.get(position, ()), *self.ties.get(position, ())]
         return found

@@ -4,7 +4,7 @@ import sys
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise, starmap
+from itertools import filterfalse, pairwise, starmap
 
 from memtrial.strategies.engine.history import Fragment, History
 from memtrial.strategies.engine.order import END, NOTES, START, Bridge, Order
@@ -77,9 +77,9 @@ def _unbroken_end(
     if not recent or history.positions.get(recent.oldest.turn_id) != start or history.turns[start].role == "tool":
         return None
     reached = (other for position, tied in history.ties.items() if position >= start for other in tied)
-    if any(position < start and position not in pinned for position in (*needed, *reached)):
+    if {position for position in (*needed, *reached) if position < start}.difference(pinned):
         return None
-    free = [position for position in pinned if position >= start]
+    free = {position for position in pinned if position >= start}
     bridges = _bridges(order, [START, *(position for position in pinned if position < start), start])
     tokens = history.tokens_before[end] - history.tokens_before[start] - sum(history.tokens[p] for p in free)
     tokens += sum(bridge.tokens for bridge in bridges.values())
@@ -91,9 +91,7 @@ def _unbroken_end(
             tokens += fragment.tokens - history.tokens[position]
     if tokens > room or any(position >= start and position not in free for position in history.unpaired):
         return None
-    turns = list(range(start, end))
-    for position in reversed(free):
-        del turns[position - start]
+    turns = list(filterfalse(free.__contains__, range(start, end)))
     return Context(tokens, turns, stubs, pinned=list(pinned), bridges=bridges)
 
 
@@ -105,7 +103,8 @@ class _Packer:
     def __init__(self, history: History, budget: int, pinned: Sequence[int], order: Order | None) -> None:
         self._history = history
         self._budget = budget
-        self._pinned = pinned
+        self._pinned = frozenset(pinned)
+        self._sent = set(pinned)
         self._order = order
         self._sequence = list(pinned)
         self._used = sum(bridge.tokens for bridge in _bridges(order, [START, *pinned, END]).values())
@@ -146,7 +145,7 @@ class _Packer:
         notes = list(self._notes.values())
         bridges = _bridges(self._order, [NOTES if notes else START, *self._sequence, END])
         return Context(
-            self._used, sorted(self._tokens), self._fragments, notes, cut, filled, list(self._pinned), bridges
+            self._used, sorted(self._tokens), self._fragments, notes, cut, filled, sorted(self._pinned), bridges
         )
 
     def _position(self, turn_id: str) -> int:
@@ -199,7 +198,7 @@ class _Packer:
         history, placed = self._history, self._tokens
         forms, new = {position: fragment}, [] if position in placed else [position]
         if new and (position in history.tool_groups or position in history.ties):
-            new = sorted(history.companions(new).difference(placed, self._pinned))
+            new = sorted(history.companions(new, self._sent))
             forms = {member: history.stub(member) for member in new} | forms
         sizes = {member: form.tokens if form else history.tokens[member] for member, form in forms.items()}
         extra = sum(sizes.values()) - placed.get(position, 0) + self._bridging(new)
@@ -209,6 +208,7 @@ class _Packer:
         for member in new:
             insort(self._sequence, member)
         placed.update(sizes)
+        self._sent.update(new)
         for member, form in forms.items():
             if form:
                 self._fragments[member] = form

@@ -1,10 +1,12 @@
 """A caller's messages as turns, decoded once and kept in step, and the way back from a prompt to messages."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from itertools import compress, count, pairwise, takewhile
 from operator import attrgetter, ne
 from typing import Any, NamedTuple
+
+from pydantic import BaseModel
 
 from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.messages.actions import action_text, as_step
@@ -57,8 +59,8 @@ class Transcript:
         """Decode what is new or changed."""
         states, known = list(map(_state, messages)), self._states
         same = len(known)
-        if states[:same] != known:
-            same = next(compress(count(), map(ne, states, known)), len(states))
+        if known != states[:same]:
+            same = next(compress(count(), map(ne, known, states)), len(states))
         # A reply becomes a call only once its output follows, so the last message is always looked at again.
         start = max(0, same - 1) if self._actions_in_text else same
         self._forget_from(start)
@@ -81,7 +83,7 @@ class Transcript:
             entry, own, sent = self._entries[index], messages[index], before.get(shown[0].id)
             inputs = entry, shown, invalid.get(index, {})
             # The caller may have changed what it got.
-            if sent is None or sent.inputs != inputs or _state(sent.copy) != sent.state:
+            if sent is None or sent.inputs != inputs or sent.state != _state(sent.copy):
                 edits = inputs[2] | _edits(entry, shown)
                 copy = sendable(entry.codec.rewrite(own, edits) if edits else own)
                 sent = _Sent(inputs, None, None) if copy is own else _Sent(inputs, copy, _snapshot(_state(copy)))
@@ -188,8 +190,23 @@ def _state(message: object) -> object:
     return message if isinstance(message, dict | list) else getattr(message, "__dict__", message)
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class _Fields:
+    """Equals an object that has these fields."""
+
+    fields: object
+
+    def __eq__(self, other: object) -> bool:
+        return self.fields == getattr(other, "__dict__", None)
+
+    __hash__ = object.__hash__
+
+
 def _snapshot(node: object) -> object:
     """A copy that a later edit in place won't reach. Strings are shared, so comparing with it is quick."""
     if isinstance(node, dict):
         return {key: _snapshot(value) for key, value in node.items()}
-    return [_snapshot(value) for value in node] if isinstance(node, list) else node
+    if isinstance(node, list):
+        return [_snapshot(value) for value in node]
+    is_record = hasattr(node, "__dict__") and (isinstance(node, BaseModel) or is_dataclass(node))
+    return _Fields(_snapshot(vars(node))) if is_record else node

@@ -21,9 +21,11 @@ _STANDING = (
     *("compaction", "configuration_update", "tool_reference", "tool_search_tool_result"),
     *("tool_addition", "tool_removal", "toolAddition", "toolRemoval"),
 )
+_SOURCES = ("document", "search_result", "searchResult")
 _CAPTION_KEYS = ("caption", "alt", "alt_text", "title", "transcript", "filename", "displayName", "display_name")
 _PAYLOAD_KEYS = frozenset({"text", "source", "base64", "data", "url", "image_url", "file", "file_id", "input_audio"})
 _UNBILLED_KEYS = frozenset({"type", "id", "index", "status", "cache_control", "fingerprint"})
+_SEALS = ("signature", "redacted")
 _RESOURCE_IDS = ("container_id", "file_id", "video_id")
 """Many items may use one of these without needing each other."""
 _ENCRYPTED_CHARACTERS_A_TOKEN = 5
@@ -34,7 +36,10 @@ _NUMBERED = "numbered sources"
 
 def as_dict(given: Any) -> Any:
     """An SDK's object as the dict that it stands for."""
-    return given.model_dump(exclude_none=True, by_alias=True) if isinstance(given, BaseModel) else given
+    if not isinstance(given, BaseModel):
+        return given
+    # A type that is newer than the SDK comes in the class of another, of which Pydantic would warn.
+    return given.model_dump(exclude_none=True, by_alias=True, warnings=False)
 
 
 def kind_of(block: Block) -> str:
@@ -92,8 +97,8 @@ def read_block(block: Block) -> Part:
     if kind in _TEXT_KINDS and isinstance(text := block.get("text", block.get("refusal", "")), str | None):
         if text or kind != "text-plain":
             return Part("text", text or "", cites=cited(block.get("citations")))
-    elif kind in ("search_result", "searchResult", "document") and (text := _source_text(block, kind)):
-        return Part("text", text, sources=(_NUMBERED,))
+    elif kind in _SOURCES:
+        return _source(block, kind)
     if _is_media(kind):
         return _attachment(block, kind)
     return opaque_part(block)
@@ -102,14 +107,14 @@ def read_block(block: Block) -> Part:
 def opaque_part(block: Block) -> Part:
     """It goes out as it came, with whatever shares its ids."""
     kind, nested = kind_of(block), list(_nested(block))
-    own = block if "type" in block or len(block) != 1 else block[kind]
+    own = block[kind] if len(block) == 1 and isinstance(block.get(kind), Mapping) else block
     standing = kind in _STANDING or "tools" in block
     rules = Rules(standing, True, _ids(own), _ids(block.get("caller")))
     if kind == "image_generation_call":
         return Part("opaque", "[image]", attachments=1, rules=rules)
     encrypted = sum(len(str(value)) for node in nested for key, value in node.items() if key.startswith("encrypted"))
     sources = [str(node["url"]) for node in nested if "url" in node]
-    sources += [_NUMBERED] * any(node.get("type") in ("document", "search_result") for node in nested)
+    sources += [_NUMBERED] * any(kind_of(node) in _SOURCES for node in nested)
     return Part(
         "opaque",
         unread=billed_text(block),
@@ -156,8 +161,9 @@ def edit_text(block: Block, change: str | Edit) -> Block:
     kept = {key: value for key, value in block.items() if key != "citations"}
     if isinstance(change, Edit):
         return kept
-    if kind_of(block) not in _TEXT_KINDS[:-1]:
-        return {"type": "text", "text": change}
+    if (kind := kind_of(block)) not in _TEXT_KINDS[:-1]:
+        # Chat Completions has an `input_audio` too, which holds its data under that key.
+        return {"type": "input_text" if kind.startswith("input_") and kind not in block else "text", "text": change}
     emptied: dict[str, Any] = {key: [] for key in ("annotations", "logprobs") if key in block}
     return {**kept, **emptied, "refusal" if "refusal" in block else "text": change}
 
@@ -171,19 +177,25 @@ def as_content(edited: Any, *, has_calls: bool) -> Any:
 
 
 def _thinking(block: Block, kind: str) -> Part:
-    signature = block.get("signature") or (block.get("extras") or {}).get("signature")
-    signed = bool(signature) or kind not in ("thinking", "reasoning")
+    seals = (value for node in _nested(block) for key, value in node.items() if key.startswith(_SEALS))
+    signed = kind == "redacted_thinking" or any(seals)
     # OpenAI refuses an item's id without the reasoning that came with it.
     return Part("thinking", unread=billed_text(block), signed=signed, rules=WHOLE if block.get("id") else NO_RULES)
 
 
-def _source_text(block: Block, kind: str) -> str:
-    """Of a document or a search result that was given as text."""
+def _source(block: Block, kind: str) -> Part:
+    """A document or a search result. It is read if it was given as text."""
     own = block if "type" in block else block[kind]
     source = own["source"] if isinstance(own.get("source"), Mapping) else own
-    if source.get("type") == "text":
-        return str(source.get("data") or "")
-    return read_content(source.get("text") or source.get("content")).text
+    part = read_content(
+        source.get("data") if source.get("type") == "text" else source.get("text") or source.get("content")
+    )
+    if not part.text and kind != "document":
+        return opaque_part(block)
+    # An attachment's title is in its text.
+    described = billed_text([own.get("context"), own.get("title") if part.text else None])
+    part = part if part.text else _attachment(block, kind)
+    return part._replace(unread=part.unread + described, sources=(_NUMBERED,))
 
 
 def _attachment(block: Block, kind: str) -> Part:
@@ -193,8 +205,7 @@ def _attachment(block: Block, kind: str) -> Part:
         (noun for noun in ("image", "audio", "video") if noun in described.replace("screenshot", "image")), "file"
     )
     caption = next((part[key] for key in _CAPTION_KEYS for part in nested if part.get(key)), None)
-    sources = (_NUMBERED,) if kind == "document" else ()
-    return Part("attachment", f"[{noun}: {caption}]" if caption else f"[{noun}]", attachments=1, sources=sources)
+    return Part("attachment", f"[{noun}: {caption}]" if caption else f"[{noun}]", attachments=1)
 
 
 def _is_media(kind: str) -> bool:

@@ -16,11 +16,10 @@ from memtrial.strategies.messages import (
 )
 from memtrial.strategies.messages.message import Codec, Message
 from memtrial.strategies.messages.openai_responses import Items
-from memtrial.strategies.messages.turn import APPLICATION_TAGS, Turn
+from memtrial.strategies.messages.turn import FOR_THE_MEMORY, Turn
 
 CODECS: tuple[Codec, ...] = (openai_responses, langchain, pydantic_ai, gemini, bedrock, anthropic, openai_chat)
 """In the order in which they are tried."""
-_FOR_THE_MEMORY = frozenset({"timestamp", "visit", *APPLICATION_TAGS})
 
 
 def find_codec(message: object) -> Codec | None:
@@ -57,6 +56,6 @@ def sendable(message: Any) -> Any:
     if type(message) is Items:
         items = Items(map(sendable, message))
         return message if items == message else items
-    if not isinstance(message, Mapping) or _FOR_THE_MEMORY.isdisjoint(message) or pydantic_ai.recognises(message):
+    if not isinstance(message, Mapping) or FOR_THE_MEMORY.isdisjoint(message) or pydantic_ai.recognises(message):
         return message
-    return {key: value for key, value in message.items() if key not in _FOR_THE_MEMORY}
+    return {key: value for key, value in message.items() if key not in FOR_THE_MEMORY}

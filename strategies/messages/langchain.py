@@ -39,7 +39,7 @@ def decode(message: Any) -> Message:
     if str((fields.get("response_metadata") or {}).get("model_provider")).startswith("google"):
         # Gemini signs its thinking too, but binds it to nothing.
         parts = [part._replace(signed=False) for part in parts]
-    return Message(message, role, openai_chat.as_standing(parts) if role == "system" else parts, extra)
+    return Message(message, role, openai_chat.as_instruction(parts, extra) if role == "system" else parts, extra)
 
 
 def rewrite(message: Any, edits: Edits) -> Any:

@@ -15,6 +15,7 @@ ROLES: dict[str, Role] = {
 }
 REASONING = "reasoning_content"
 """DeepSeek asks for it in every assistant message of a request with tools."""
+_SETTINGS = Rules(standing=True, whole=True)
 _WHAT_IS_SAID = frozenset({"content", "tool_calls", "function_call", "refusal", "audio", "output_config", "tools"})
 
 
@@ -38,10 +39,7 @@ def decode(message: Any, read_tool: ToolReader = lambda _: None) -> Message:
         parts.append(blocks.call_part(call.get("id"), asked.get("name"), arguments))
     if legacy := as_dict(fields.get("function_call")):
         parts.append(blocks.call_part(legacy["name"], legacy["name"], legacy.get("arguments")))
-    # Claude shows a system message with `clear_at` for one turn only.
-    if role == "system" and fields.get("clear_at") != "next_user_message":
-        parts = as_standing(parts)
-    return Message(message, role, parts, fields)
+    return Message(message, role, as_instruction(parts, fields) if role == "system" else parts, fields)
 
 
 def rewrite(message: Any, edits: Edits, edit: Any = None) -> dict[str, Any]:
@@ -62,17 +60,25 @@ def role_of(written: object) -> Role:
     return ROLES.get(str(written).lower(), "assistant")
 
 
+def as_instruction(parts: list[Part], fields: Mapping[str, Any]) -> list[Part]:
+    """Claude shows the text of a system message with `clear_at` for one turn only. Its settings last."""
+    if fields.get("output_config") or fields.get("tools"):
+        return [*parts, Part("opaque", unread=blocks.billed_text(fields.get("tools")), rules=_SETTINGS)]
+    return parts if fields.get("clear_at") == "next_user_message" else as_standing(parts)
+
+
 def as_standing(parts: list[Part]) -> list[Part]:
     """An instruction holds for the rest of the thread."""
     marked = [part._replace(rules=replace(part.rules, standing=True)) for part in parts]
-    return marked or [Part("opaque", rules=Rules(standing=True, whole=True))]
+    return marked or [Part("opaque", rules=_SETTINGS)]
 
 
 def side_parts(fields: Mapping[str, Any]) -> list[Part]:
     """What a reply has beside its content."""
     parts = []
-    if isinstance(refusal := fields.get("refusal"), str) and refusal and not fields.get("content"):
-        parts.append(Part("text", refusal, place="refusal"))
+    if isinstance(refusal := fields.get("refusal"), str) and refusal:
+        read, unread = ("", refusal) if fields.get("content") else (refusal, "")
+        parts.append(Part("text", read, unread, place="refusal"))
     if isinstance(audio := fields.get("audio"), Mapping) and not fields.get("content"):
         said = audio.get("transcript")
         parts.append(Part("opaque", said or "[audio]", attachments=0 if said else 1, rules=blocks.WHOLE))

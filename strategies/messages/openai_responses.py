@@ -8,7 +8,7 @@ from typing import Any, Literal
 from memtrial.strategies.messages import blocks, openai_chat
 from memtrial.strategies.messages.blocks import Block, as_dict
 from memtrial.strategies.messages.message import Edit, Edits, Message, Part
-from memtrial.strategies.messages.turn import Role
+from memtrial.strategies.messages.turn import FOR_THE_MEMORY, Role
 
 _KNOWN_TOOLS = ("function", "custom_tool", "computer", "local_shell", "shell", "apply_patch")
 _INSTRUCTIONS = ("compaction", "configuration_update", "additional_tools")
@@ -47,7 +47,8 @@ def scatter(messages: Sequence[Any]) -> list[Any]:
 def is_item(item: Any) -> bool:
     """Whether it is an item other than a message."""
     fields = item if type(item) is dict else _fields(item)
-    if "role" in fields:
+    # The SDK gives an item of a type that it doesn't know as a message whose role is None.
+    if fields.get("role") is not None:
         return fields.get("type") in _INSTRUCTIONS
     if "type" not in fields:
         return len(fields) == 1 and "id" in fields
@@ -61,7 +62,8 @@ def recognises(message: Any) -> bool:
 def decode(message: Items) -> Message:
     items, parts = [as_dict(item) for item in message], list[Part]()
     for number, item in enumerate(items):
-        own = [read_tool(item) or _read_other(item)] if is_item(item) else blocks.read_blocks(item.get("content"))
+        sent = {key: value for key, value in item.items() if key not in FOR_THE_MEMORY}
+        own = [read_tool(sent) or _read_other(sent)] if is_item(item) else blocks.read_blocks(item.get("content"))
         parts += (part._replace(place=(number, part.place)) for part in own)
     roles: dict[Side, Role] = {"result": "tool", "instruction": "system"}
     return Message(message, roles.get(_side(items[0]), "assistant"), parts, items[0])
@@ -125,10 +127,10 @@ def _result(call_id: object, output: Any) -> Part:
 
 
 def _with_text(output: Any, text: str) -> Any:
-    """Each command of a shell keeps its outcome."""
-    if not _is_shell_output(output):
-        return text
-    return [{**ran, "stdout": "" if number else text, "stderr": ""} for number, ran in enumerate(output)]
+    """A list stays one, as some items take nothing else. Each command of a shell keeps its outcome."""
+    if _is_shell_output(output):
+        return [{**ran, "stdout": "" if number else text, "stderr": ""} for number, ran in enumerate(output)]
+    return [{"type": "input_text", "text": text}] if isinstance(output, list) else text
 
 
 def _is_shell_output(output: Any) -> bool:
@@ -155,5 +157,5 @@ def _fields(item: Any) -> Mapping[str, Any]:
 def _side(item: Any) -> Side:
     fields = _fields(item)
     if not is_item(item):
-        return "reply" if fields.get("role") == "assistant" else "message"
+        return "reply" if str(fields.get("role")).lower() == "assistant" else "message"
     return "instruction" if fields.get("type") in _INSTRUCTIONS else "result" if _is_result(fields) else "reply"

@@ -7,6 +7,8 @@ from typing import Literal
 
 Role = Literal["system", "user", "assistant", "tool"]
 APPLICATION_TAGS = ("priority", "intent", "entities")
+FOR_THE_MEMORY = frozenset({"timestamp", "visit", *APPLICATION_TAGS})
+"""The keys of a message that no provider is sent."""
 NAME_TAG = "name"
 """Who wrote a message, from its `name` field. A tool message's is the tool's, and is left out."""
 PLACEHOLDER = "[…]"
