@@ -1,6 +1,6 @@
-"""Puts the prompts of many generated histories through the providers' converters and rules. Needs the dev extra.
+"""Puts the prompts of many generated histories through the providers' types, converters and rules.
 
-The check is that of tests/providers. The exit status is 1 if a prompt is refused or over its budget.
+The check is that of tests/providers, and needs the dev extra. The exit status is 1 if a prompt has any fault.
 """
 
 import argparse
@@ -19,23 +19,37 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
 
+from providers.declared_trials import OVER_BUDGET, declared_faults, declared_trial  # noqa: E402
 from providers.trials import faults, trial  # noqa: E402
 
 CHUNK = 500
+CONVERTED = 10
+"""One history in so many goes through LangChain's converters. The others are made of the SDKs' declared types."""
 PACKAGES = (
+    "anthropic",
+    "botocore",
     "langchain-anthropic",
     "langchain-aws",
     "langchain-core",
     "langchain-google-genai",
     "langchain-openai",
     "mistral-common",
+    "openai",
 )
 
 
+def run(number):
+    """Each kind of trial is numbered from 0, so that it meets every strategy and budget."""
+    converted, rest = divmod(number, CONVERTED)
+    if rest == 0:
+        return trial(converted), faults(trial(converted))[0]
+    case = declared_trial(number - converted - 1)
+    return case, declared_faults(case)
+
+
 def check(numbers):
-    """How many prompts these trials gave, and the faults of each that had any."""
-    prompts = [(number, found) for number in numbers for found in faults(trial(number))]
-    return len(prompts), [(number, found) for number, found in prompts if found]
+    """The trials that had faults, with these."""
+    return [(case, found) for case, found in map(run, numbers) if found]
 
 
 def main(arguments=None):
@@ -49,10 +63,9 @@ def main(arguments=None):
 
     numbers = range(options.histories)
     chunks = [numbers[start : start + CHUNK] for start in numbers[::CHUNK]]
-    prompts, failed, started = 0, [], time.perf_counter()
+    prompts, failed, started = len(numbers), [], time.perf_counter()
     with ProcessPoolExecutor(options.jobs) if options.jobs > 1 else nullcontext() as pool:
-        for count, found in (pool.map if pool else map)(check, chunks):
-            prompts += count
+        for found in (pool.map if pool else map)(check, chunks):
             failed += found
     seconds = time.perf_counter() - started
 
@@ -60,13 +73,15 @@ def main(arguments=None):
         "schema": 1,
         "histories": options.histories,
         "prompts": prompts,
-        "refused": sum(found != ["over budget"] for _, found in failed),
-        "over budget": sum("over budget" in found for _, found in failed),
+        "declared histories": prompts - len(numbers[::CONVERTED]),
+        "converted histories": len(numbers[::CONVERTED]),
+        "refused": sum(found != [OVER_BUDGET] for _, found in failed),
+        "over budget": sum(OVER_BUDGET in found for _, found in failed),
         "versions": {package: version(package) for package in PACKAGES},
     }
     options.out.write_text(json.dumps(results, indent=1) + "\n")
     for fault, count in Counter(fault for _, found in failed for fault in found).most_common():
-        print(f"{count:7,} {fault}; first in {trial(next(number for number, found in failed if fault in found))}")
+        print(f"{count:7,} {fault}; first in {next(case for case, found in failed if fault in found)}")
     print(f"{len(failed):,} of {prompts:,} prompts failed; {1000 * seconds / options.histories:.1f} ms a history")
     return int(bool(failed))
 
@@ -75,4 +90,5 @@ if __name__ == "__main__":
     # It warns of each block from another provider that it drops.
     logging.getLogger("langchain_aws").setLevel(logging.ERROR)
     gc.freeze()
+    gc.set_threshold(50_000)
     sys.exit(main())

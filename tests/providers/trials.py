@@ -2,10 +2,12 @@
 
 import json
 import warnings
+from functools import lru_cache
+from itertools import dropwhile
 from typing import NamedTuple
 
 from agents import Recorder, WordEmbeddings
-from helpers import count_words
+from helpers import WordEmbedder, count_words
 from langchain_anthropic.chat_models import _format_messages
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, convert_to_messages
 from langchain_openai.chat_models.base import _convert_message_to_dict
@@ -44,10 +46,21 @@ def trial(number):
     return Trial(number, SPECS[spec], BUDGETS[budget], PERS[rest % len(PERS)], dialect)
 
 
-def conversation(spec, budget, per):
+class _Embeddings(WordEmbeddings):
+    """Some strategies embed the same examples for every conversation."""
+
+    def embed_documents(self, texts):
+        return list(map(_embedded, texts))
+
+
+_embedded = lru_cache(4096)(WordEmbedder().embed_query)
+_MODELS = {"tokenizer": count_words, "embedder": _Embeddings()}
+
+
+def conversation(spec, budget, per, **options):
     """Strict, or a strategy that raises would pass on its fallback."""
-    models = {"tokenizer": count_words, "embedder": WordEmbeddings(), "chat_model": Recorder(echo=True)}
-    return memtrial.Conversation(spec, budget, per=per, strict=True, **models)
+    models = {**_MODELS, "chat_model": Recorder(echo=True) if "model" in spec else None}
+    return memtrial.Conversation(spec, budget, per=per, strict=True, **models, **options)
 
 
 def faults(case, calls=1, prepare=None):
@@ -70,18 +83,26 @@ def faults(case, calls=1, prepare=None):
 def _over_budget(case, sent, whole):
     if case.budget is None or case.spec.startswith("buffer"):
         return False
-    return sum(map(_size, sent)) > case.budget + sum(map(_size, _always_sent(whole, case.per)))
+    always = _always_sent(whole, case.per)
+    return sum(map(_size, sent)) > max(case.budget, _placeholders(whole)) + sum(map(_size, always))
+
+
+def _placeholders(whole):
+    """The most that later system messages can need. These go even past the budget."""
+    later = list(dropwhile(lambda message: message.type == "system", whole))
+    count = sum(message.type == "system" for message in later)
+    return _size(AIMessage("[…]")) * (2 * count + 2 if count else 0)
 
 
 def _always_sent(whole, per):
     """As docs/conversation.md lists them."""
-    opening = next(n for n, message in enumerate(whole) if message.type != "system")
+    systems = [n for n, message in enumerate(whole) if message.type == "system"]
     replied = max((n for n, m in enumerate(whole) if m.type == "ai" and not m.tool_calls), default=-1)
     steps = [n for n in range(replied + 1, len(whole)) if whole[n].type == "ai"]
     users = [n for n, message in enumerate(whole) if message.type == "human"]
     task = max(n for n in users if not steps or n < steps[0])
     tail = steps[-1] if steps and per == "call" else task
-    return [whole[n] for n in {*range(opening), task, users[-1], *range(tail, len(whole))}]
+    return [whole[n] for n in {*systems, task, users[-1], *range(tail, len(whole))}]
 
 
 def _size(message):
