@@ -47,6 +47,8 @@ class _Turn(_Strict):
     attachments: Count = 0
     opaque: str = ""
     encrypted_tokens: Count = 0
+    thinking: str = ""
+    failed: bool = False
     rules: Rules | None = None
     topics: tuple[str, ...] = ()
     usage: _Usage | None = None

@@ -69,6 +69,7 @@ def _joined(first: Entry, piece: Entry) -> Entry:
         attachments=old.attachments + new.attachments,
         opaque=old.opaque + new.opaque,
         encrypted_tokens=old.encrypted_tokens + new.encrypted_tokens,
+        thinking=new.thinking if new.thinking.startswith(old.thinking) else old.thinking + new.thinking,
         rules=joined_rules((old.rules, new.rules)),
     )
     usage = (piece.usage or first.usage) if is_stream else (first.usage or piece.usage)

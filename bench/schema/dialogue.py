@@ -20,6 +20,12 @@ class Usage:
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
     model: str | None = None
+    hour_write_tokens: int | None = None
+    """Those of the writes that are kept for an hour."""
+    reasoning_tokens: int | None = None
+    """Of the output."""
+    prompt_tokens: int | None = None
+    """The prompt's size, where `input_tokens` adds up several passes over it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +54,12 @@ class Dialogue:
     """The tool schemas, as JSON."""
     recorded_input_tokens: int | None = None
     """The provider's count for all its calls together, where the log has that and not each call's."""
+    transcript: str = ""
+    """What it shares with the other stretches and branches of one transcript, which follow each other in a corpus."""
+    project: str = ""
+    """The name of the folder that the agent worked in."""
+    agent: str = ""
+    """The format of the program that wrote the log, such as `claude-code`."""
 
 
 @dataclass(frozen=True, slots=True)

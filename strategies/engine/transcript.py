@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.messages.actions import action_text, as_step
 from memtrial.strategies.messages.codecs import codec_of, sendable
-from memtrial.strategies.messages.message import Codec, Edit, Message, Part, valid_text
+from memtrial.strategies.messages.message import Codec, Edit, Message, Part
 from memtrial.strategies.messages.turn import Turn
 
 
@@ -141,8 +141,8 @@ class Transcript:
         self._entries.append(entry)
         self._index_of.update((turn.id, index) for turn in turns)
         self.characters += _characters(turns)
-        if signed := [part.unread for part in message.parts if part.signed]:
-            self.thinking[first] = valid_text("\n".join(signed))
+        if any(part.signed for part in message.parts):
+            self.thinking[first] = turns[-1].thinking
         if self._first_thinking is None and any(part.kind == "thinking" for part in message.parts):
             self._first_thinking = index
         if any(part.sources or part.cites for part in message.parts):

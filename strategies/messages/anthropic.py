@@ -33,7 +33,7 @@ def read_tool(block: Block) -> Part | None:
     if block.get("type") == "tool_use":
         return blocks.call_part(block.get("id"), block.get("name"), block.get("input"), block.get("caller"))
     if block.get("type") == "tool_result":
-        return blocks.result_part(block.get("tool_use_id"), block.get("content"))
+        return blocks.result_part(block.get("tool_use_id"), block.get("content"), failed=block.get("is_error"))
     return None
 
 

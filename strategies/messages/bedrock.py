@@ -36,7 +36,9 @@ def read_tool(block: Block) -> Part | None:
     if (asked := block.get("toolUse")) and asked.get("type") != "server_tool_use":
         return blocks.call_part(asked.get("toolUseId"), asked.get("name"), asked.get("input"))
     if answer := block.get("toolResult"):
-        return blocks.result_part(answer.get("toolUseId"), answer.get("content"))
+        return blocks.result_part(
+            answer.get("toolUseId"), answer.get("content"), failed=answer.get("status") == "error"
+        )
     if citing := block.get("citationsContent"):
         return Part("text", _cited_text(citing), cites=blocks.cited(citing.get("citations")))
     if guarded := block.get("guardContent", {}).get("text"):

@@ -78,8 +78,8 @@ def read_content(content: Any) -> Part:
     return combined("text", [Part("text", canonical_json(content))])
 
 
-def result_part(call_id: object, content: Any) -> Part:
-    return read_content(content)._replace(kind="result", answers=str(call_id or ""))
+def result_part(call_id: object, content: Any, *, failed: object = False) -> Part:
+    return read_content(content)._replace(kind="result", answers=str(call_id or ""), failed=bool(failed))
 
 
 def call_part(call_id: object, name: object, arguments: object, caller: object = None) -> Part:

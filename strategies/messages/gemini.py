@@ -45,7 +45,8 @@ def _read_part(part: Block) -> Part:
         response = answer.get("response")
         said = blocks.read_content(response[key] if (key := _wrapper(response)) else response)
         whole = combined("result", [said, *blocks.read_blocks(answer.get("parts"), _read_part)])
-        return whole._replace(answers=str(_first(answer, "id", "name") or ""))
+        failed = isinstance(response, Mapping) and bool(response.get("error"))
+        return whole._replace(answers=str(_first(answer, "id", "name") or ""), failed=failed)
     if file := _first(part, "inlineData", "inline_data", "fileData", "file_data"):
         return blocks.read_block({"type": "media", **file})
     if part.get("text") is not None:

@@ -28,7 +28,8 @@ def decode(message: Any) -> Message:
     extra = {**(fields.get("additional_kwargs") or {}), **({"name": fields["name"]} if fields.get("name") else {})}
     role = _role(message)
     if role == "tool":
-        result = blocks.result_part(fields.get("tool_call_id") or fields.get("name"), fields["content"])
+        call_id = fields.get("tool_call_id") or fields.get("name")
+        result = blocks.result_part(call_id, fields["content"], failed=fields.get("status") == "error")
         # Such a result is sent as an item of its own kind, which takes no text.
         is_typed = str(extra.get("type")).endswith("_output")
         rules = blocks.WHOLE if is_typed else result.rules

@@ -28,6 +28,7 @@ class Part(NamedTuple):
     call: ToolCall | None = None
     answers: str | None = None
     """For a result, its call's id."""
+    failed: bool = False
     rules: Rules = NO_RULES
     signed: bool = False
     """Thinking that Claude binds to the prompt before it."""
@@ -97,6 +98,8 @@ class Message:
                     opaque=whole.unread,
                     encrypted_tokens=whole.encrypted_tokens,
                     rules=whole.rules,
+                    thinking=valid_text("\n".join(part.unread for part in parts if part.signed)),
+                    failed=any(part.failed for part in parts),
                 )
             )
         return turns

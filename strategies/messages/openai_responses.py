@@ -121,7 +121,10 @@ def _read_other(item: Block) -> Part:
 
 def _result(call_id: object, output: Any) -> Part:
     if _is_shell_output(output):
-        return blocks.result_part(call_id, [ran.get(stream) or "" for ran in output for stream in ("stdout", "stderr")])
+        printed = [ran.get(stream) or "" for ran in output for stream in ("stdout", "stderr")]
+        outcomes = [ran.get("outcome") or {} for ran in output]
+        failed = any(outcome.get("exit_code") or outcome.get("type") == "timeout" for outcome in outcomes)
+        return blocks.result_part(call_id, printed, failed=failed)
     part = blocks.result_part(call_id, output)
     return part._replace(rules=blocks.WHOLE) if isinstance(output, Mapping) else part
 

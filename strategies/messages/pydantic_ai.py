@@ -63,6 +63,7 @@ def _request_part(part: Block) -> Part:
     kind, content = part["part_kind"], part.get("content")
     if part.get("tool_name"):
         result = _content(content)._replace(kind="result", answers=str(part.get("tool_call_id") or ""))
+        result = result._replace(failed=kind != "tool-return" or part.get("outcome", "success") != "success")
         # The framework's own tools, such as its search for tools, have typed results.
         return result._replace(rules=_STANDING) if part.get("tool_kind") else result
     if kind == "system-prompt":

@@ -73,6 +73,10 @@ class Turn:
     encrypted_tokens: int = 0
     """An estimate for what a provider has encrypted and bills as input, such as the pages that a search found."""
     rules: Rules = NO_RULES
+    thinking: str = ""
+    """Signed thinking. It is outside the turn's tokens, as it is sent only while the prompt before it stands."""
+    failed: bool = False
+    """For a result: whether its message says that the call failed."""
 
     @property
     def content(self) -> str:
@@ -84,4 +88,4 @@ class Turn:
 
     def shortened(self, text: str) -> "Turn":
         """With this text in place of all but its calls."""
-        return replace(self, text=text, attachments=0, opaque="", encrypted_tokens=0)
+        return replace(self, text=text, attachments=0, opaque="", encrypted_tokens=0, thinking="")

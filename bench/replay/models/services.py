@@ -123,7 +123,8 @@ class Models:
 def _as_asked(turn: Turn) -> msgspec.Raw:
     """What a reader is sent of the turn. Stored replies are found by it."""
     fields = msgspec.to_builtins(turn, order="deterministic")
-    del fields["opaque"], fields["encrypted_tokens"], fields["rules"]
+    for name in ("opaque", "encrypted_tokens", "rules", "thinking", "failed"):
+        del fields[name]
     return msgspec.Raw(msgspec.json.encode(fields))
 
 
