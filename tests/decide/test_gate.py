@@ -150,7 +150,8 @@ def test_a_baseline_without_the_newer_figures_is_checked_on_those_it_has(judge, 
     assert judge() == (True, {})
     with pytest.raises(memtrial.MemtrialError, match="refused prompts of vector: the baseline has none"):
         judge(lambda row, _: row.update(provider_rules=0.5))
-    assert judge(lambda row, _: row.update(invalid_prompts=0.5)) == (False, {"invalid or over-budget prompts": "FAIL"})
+    with pytest.raises(memtrial.MemtrialError, match="invalid prompts of vector: the baseline has none"):
+        judge(lambda row, _: row.update(malformed_prompts=0.5))
 
 
 def test_the_verdict_destroys_no_other_file(judge, tmp_path):

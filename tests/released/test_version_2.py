@@ -7,7 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from agents import agent_with, say
+from agents import Recorder, agent_with, say
+from langchain.agents import create_agent
 from langgraph.checkpoint.sqlite import SqliteSaver
 from typer.testing import CliRunner
 
@@ -16,6 +17,7 @@ from memtrial.cli import app
 
 FROZEN = Path(__file__).parent / "v2"
 OFFLINE = {"reader": "none", "tokenizer": "HuggingFaceTB/SmolLM2-135M-Instruct", "timed": 0}
+THREAD = {"configurable": {"thread_id": "t"}}
 ROWS = {row["name"]: row for row in json.loads((FROZEN / "run/summary.json").read_text())["rows"]}
 
 
@@ -96,13 +98,18 @@ def test_tunes_commands_ask_for_a_new_baseline_and_then_keep_its_limits(tmp_path
 
 
 def test_a_thread_goes_on_with_its_signed_thinking(tmp_path):
+    def signatures_sent(saver, earlier=()):
+        # With dates, only the stored call can show that the prompt before the thinking is unchanged.
+        model, memory = Recorder(), memtrial.MemoryMiddleware("buffer", dates=True)
+        agent = create_agent(model, middleware=[memory], checkpointer=saver)
+        state = agent.invoke({"messages": [*earlier, ("user", "What is my code?")]}, THREAD)
+        assert len(state["messages"]) == 6
+        blocks = (block for message in model.calls[-1] if message.type == "ai" for block in message.content)
+        return [block["signature"] for block in blocks if "signature" in block]
+
     with SqliteSaver.from_conn_string(restored("checkpoint.sql", tmp_path / "checkpoint.db")) as saver:
-        stored = saver.get({"configurable": {"thread_id": "t"}})["channel_values"]["memtrial"]
-        # Only the stored call tells this strategy that the prompt before the thinking is unchanged.
-        agent, model = agent_with("decay", per="call", checkpointer=saver)
-        assert len(say(agent, "What is my code?")["messages"]) == 6
-    assert stored["last_call"]["turns"] == 3
-    assert [m.content[0]["signature"] for m in model.calls[-1] if m.type == "ai"] == ["sig0", "sig1"]
+        assert signatures_sent(None, saver.get(THREAD)["channel_values"]["messages"]) == []
+        assert signatures_sent(saver) == ["sig0", "sig1"]
 
 
 @pytest.mark.parametrize("spec", ["store", "profile", "warmup"])

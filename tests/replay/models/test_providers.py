@@ -7,9 +7,10 @@ from functools import partial
 
 import pytest
 from endpoint import Handler, mock_endpoint, refuses
+from typer.testing import CliRunner
 
 import memtrial
-from memtrial.cli import measure
+from memtrial.cli import app
 from memtrial.replay.models import faults, remote
 from memtrial.replay.models.endpoints import LangChainReader, OpenAIReader
 from memtrial.replay.models.prices import FREE
@@ -172,6 +173,6 @@ def test_replayed_calls_suit_mistral_and_deepseek(server, kind):
 
 def test_the_command_fails_if_every_request_did(server, tmp_path):
     server.script, server.usually = [{}], lambda _: refuses(400, "never")
-    options = {"strategy": ["buffer"], "limit": 1, "timed": 2, "reader": "openai:m", "base_url": server.url}
-    with pytest.raises(memtrial.MemtrialError, match=r"every request.*never"):
-        measure.run(out=tmp_path, **options)
+    arguments = f"run --strategy buffer --limit 1 --timed 2 --reader openai:m --base-url {server.url}".split()
+    error = CliRunner().invoke(app, [*arguments, "--out", str(tmp_path)]).exception
+    assert isinstance(error, memtrial.MemtrialError) and re.search("every request.*never", str(error))
