@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+from charset_normalizer.utils import identify_sig_or_bom
+
 from memtrial.logs import archives
 from memtrial.logs.checkpoints import holds_checkpoints, is_postgres, postgres_threads, sqlite_threads
 from memtrial.logs.columns import Columns, TableRow
@@ -112,12 +114,11 @@ def _passed_over(name: str, cause: str) -> Source:
 
 
 def _text(name: str, open_bytes: Callable[[], IO[bytes]], settings: Settings) -> Iterator[Located]:
-    named_as_data = name.lower().endswith(_DATA_SUFFIXES)
-    other_encoding = (MemtrialError if named_as_data else NotALog)(
-        f"{name} is not {settings.encoding} text: name its encoding, as in --encoding gb18030, cp1252 or utf-16"
-    )
+    start, marked = b"", None
     try:
-        with io.TextIOWrapper(open_bytes(), encoding=settings.encoding) as file:
+        with open_bytes() as binary:
+            marked, _ = identify_sig_or_bom(start := binary.read(4096))
+        with io.TextIOWrapper(open_bytes(), encoding=marked or settings.encoding) as file:
             head = file.read(4096)
             file.seek(0)
             if "\0" in head[:8]:
@@ -128,10 +129,12 @@ def _text(name: str, open_bytes: Callable[[], IO[bytes]], settings: Settings) ->
             else:
                 yield from json_records(file)
     except UnicodeError:
-        with open_bytes() as binary:
-            if _BINARY.search(binary.read(4096)) and not settings.encoding.lower().startswith("utf-32"):
-                raise NotALog(f"{name} is a binary file, and no log that memtrial reads") from None
-        raise other_encoding from None
+        if _BINARY.search(start) and not settings.encoding.lower().startswith("utf-32"):
+            raise NotALog(f"{name} is a binary file, and no log that memtrial reads") from None
+        cause = f"is not {settings.encoding} text: name its encoding, as in --encoding gb18030, cp1252 or utf-16"
+        if marked:
+            cause = f"starts with the byte-order mark of {marked.replace('_', '-')}, but is cut off or mixes encodings"
+        raise (MemtrialError if name.lower().endswith(_DATA_SUFFIXES) else NotALog)(f"{name} {cause}") from None
     except BrokenFile as error:
         kind = NotALog if isinstance(error, NoHeader) else MemtrialError
         raise kind(f"{name}, {error}") from None

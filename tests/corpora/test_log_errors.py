@@ -16,7 +16,7 @@ def read(tmp_path):
 
 
 def test_another_encoding_is_named_then_read(read):
-    for encoding in ("gb18030", "utf-16", "utf-16-le"):
+    for encoding in ("gb18030", "utf-16-le"):
         with pytest.raises(memtrial.MemtrialError, match="--encoding"):
             read(table().encode(encoding))
         assert substance(read(table().encode(encoding), encoding=encoding)[0]) == substance(read(LINE)[0])

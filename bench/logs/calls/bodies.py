@@ -54,7 +54,7 @@ def call_of(request: object, response: object) -> Call:
     call = Call(_sent(asked), _reply(answered))
     body, result = fields_of(asked), fields_of(answered)
     # The Responses API repeats the instructions and tools in its response.
-    holders = (body, fields_of(body.get("config")), result if "output" in result else {})
+    holders = (body, fields_of(first(body, "config", "toolConfig")), result if "output" in result else {})
     if system := next(filter(None, (first(holder, *_SYSTEM) for holder in holders)), None):
         call.sent.insert(0, {"role": "system", "content": system_text(system)})
     call.tools = tools_of(next(filter(None, (first(holder, "tools", "functions") for holder in holders)), None))
@@ -63,7 +63,7 @@ def call_of(request: object, response: object) -> Call:
         call.tools = call.tools or tools_of(schemas)
         call.sent = [message for message in call.sent if not _is_schema(message)]
     call.usage = first(result, "usage", "usageMetadata", "usage_metadata")
-    call.model = first(result, "model", "modelVersion", "model_version") or body.get("model")
+    call.model = first(result, "model", "modelVersion", "model_version") or first(body, "model", "modelId")
     call.time = first(result, "created", "created_at", "createTime")
     conversation = body.get("conversation")
     held = {"conversation_id": conversation.get("id") if isinstance(conversation, dict) else None}
@@ -99,8 +99,8 @@ def tools_of(written: object) -> list[Record]:
         {"name": one.get("name"), "description": one.get("description"), "parameters": _parameters(one)}
         for tool in map(fields_of, tools if isinstance(tools, list) else [])
         for one in first(tool, "function_declarations", "functionDeclarations")
-        or [fields_of(tool.get("function")) or tool]
-        if one
+        or [fields_of(first(tool, "function", "toolSpec")) or tool]
+        if one and "cachePoint" not in one
     ]
 
 
@@ -112,7 +112,9 @@ def tool_schemas(written: object) -> str:
 
 
 def _parameters(tool: Record) -> object:
-    return decoded(next((tool[key] for key in _PARAMETERS if tool.get(key) is not None), None))
+    schema = decoded(next((tool[key] for key in _PARAMETERS if tool.get(key) is not None), None))
+    # Bedrock wraps it.
+    return decoded(schema["json"]) if isinstance(schema, dict) and schema.keys() == {"json"} else schema
 
 
 def _is_schema(message: Any) -> bool:

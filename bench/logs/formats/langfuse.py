@@ -1,15 +1,21 @@
 """A Langfuse trace with its observations, or one observation of an export. A generation is a model call."""
 
-from memtrial.logs.calls.bodies import Call, call_of, counts, session_of, tools_of
+import re
+from typing import Any
+
+from memtrial.logs.calls.bodies import Call, call_of, session_of, tools_of
 from memtrial.logs.dialogues import DialogueReader, Format
 from memtrial.logs.formats.otel import span_call, span_tools
 from memtrial.logs.json_records import Record, fields_of, first
 
 _CACHED = ("input_cache_read", "input_cached_tokens", "cache_read_input_tokens")
-_WRITTEN = ("input_cache_creation", "cache_creation_input_tokens")
+_WRITTEN = ("input_cache_creation", "input_cache_write_tokens", "cache_creation_input_tokens")
+_FOR_MINUTES = ("input_cache_creation_5m", "input_ephemeral_5m_input_tokens")
+_FOR_AN_HOUR = ("input_cache_creation_1h", "input_ephemeral_1h_input_tokens")
 _REASONING = ("output_reasoning", "output_reasoning_tokens")
-_INCLUDED = ("prompt_details.cache_read", "prompt_details.cache_write")
-_COUNTS = ("input", "output", "total", *_CACHED, *_WRITTEN, *_REASONING, *_INCLUDED)
+_INCLUDED = ("prompt_details.cache_read", "prompt_details.cache_write", "completion_details.reasoning")
+_COUNTS = ("input", "output", "total", *_CACHED, *_WRITTEN, *_FOR_MINUTES, *_FOR_AN_HOUR, *_REASONING, *_INCLUDED)
+_TIER = re.compile(r"(?<=put_)(priority|flex)_")
 
 
 def recognises(record: Record) -> bool:
@@ -61,6 +67,7 @@ def _add(observation: Record, reader: DialogueReader) -> None:
     reader.calls.name_trace(trace, session_of(observation, metadata))
     if _is_generation(observation):
         call = _call(observation, fields_of(metadata.get("attributes")))
+        call.sent = _with_results(call.sent, reader)
         call.tools = call.tools or tools_of(metadata.get("tools"))
         call.trace, call.time = trace, first(observation, "startTime", "start_time")
         reader.add_call(call)
@@ -80,20 +87,39 @@ def _call(observation: Record, attributes: Record) -> Call:
 
 def _usage(details: Record) -> Record | None:
     """Langfuse takes the kinds of token that it names `input_…` out of `input`. Its total has them all."""
+    written_as = {_TIER.sub("", name): value for name, value in details.items() if value is not None}
     try:
-        details = {name: float(value) for name, value in details.items() if name in _COUNTS and value is not None}
+        details = {name: float(value) for name, value in written_as.items() if name in _COUNTS}
     except (TypeError, ValueError):
         # Left as it is, so that it is counted among the usage that can't be read.
         return details
-    cached = first(details, *_CACHED)
-    written = first(details, *_WRITTEN)
+    cached, reasoning, hour = first(details, *_CACHED), first(details, *_REASONING), first(details, *_FOR_AN_HOUR)
+    written = (first(details, *_FOR_MINUTES) or 0) + (hour or 0) or first(details, *_WRITTEN)
     sent, received = details.get("input") or 0, details.get("output")
     if details.get("total") != sent + (received or 0):
         sent += (cached or 0) + (written or 0)
         if received is not None:
-            received += first(details, *_REASONING) or 0
-    cached = details.get("prompt_details.cache_read", cached)
-    return counts(sent, received, cached, details.get("prompt_details.cache_write", written))
+            received += reasoning or 0
+    usage = {
+        "input_tokens": sent,
+        "output_tokens": received,
+        "cache_read_tokens": details.get("prompt_details.cache_read", cached),
+        "cache_write_tokens": details.get("prompt_details.cache_write", written),
+        "cache_write_1h_tokens": hour,
+        "output_reasoning_tokens": details.get("completion_details.reasoning", reasoning),
+    }
+    return usage if sent else None
+
+
+def _with_results(sent: list[Any], reader: DialogueReader) -> list[Any]:
+    """The handler for LangChain.js gives a result its tool's name as its role, and only results their extras."""
+    mended = []
+    for message in sent:
+        role = message.get("role") if isinstance(message, dict) else None
+        if role and "additional_kwargs" in message and not reader.messages.role_of(role):
+            message = {**message, "role": "tool", "tool_call_id": message.get("tool_call_id") or role}
+        mended.append(message)
+    return mended
 
 
 FORMAT = Format(recognises, read)

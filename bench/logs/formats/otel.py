@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from memtrial.logs.calls.bodies import Call, call_of, counts, session_of, system_text, tools_of
+from memtrial.logs.calls.bodies import Call, call_of, session_of, system_text, tools_of
 from memtrial.logs.dialogues import DialogueReader, Format
 from memtrial.logs.json_records import Record, decoded, fields_of, first
 
 _OPERATIONS = ("chat", "text_completion", "generate_content")
+_USAGE = ("llm.token_count.", "llm.usage.", "gen_ai.usage.")
 
 
 def is_model_call(attributes: Record) -> bool:
@@ -53,15 +54,7 @@ def span_tools(attributes: Record) -> list[Any]:
 
 
 def _usage(attributes: Record) -> Record | None:
-    def count(flat: str, *names: str) -> object:
-        return first(attributes, f"llm.token_count.{flat}", *(f"gen_ai.usage.{name}" for name in names))
-
-    return counts(
-        count("prompt", "input_tokens", "prompt_tokens"),
-        count("completion", "output_tokens", "completion_tokens"),
-        count("prompt_details.cache_read", "cache_read.input_tokens", "cache_read_input_tokens"),
-        count("prompt_details.cache_write", "cache_creation.input_tokens", "cache_write.input_tokens"),
-    )
+    return {key: value for key, value in attributes.items() if key.startswith(_USAGE)} or None
 
 
 def _numbered(attributes: Record, prefix: str) -> list[Record]:

@@ -1,10 +1,10 @@
 """A gateway's or an application's record of one request, with or without its response."""
 
-from memtrial.logs.calls.bodies import call_of, opened, session_of
+from memtrial.logs.calls.bodies import call_of, counts, opened, session_of
 from memtrial.logs.dialogues import DialogueReader, Format
 from memtrial.logs.json_records import Record, decoded, fields_of, first
 
-_REQUEST = ("request", "request_body", "requestBody", "body")
+_REQUEST = ("request", "request_body", "requestBody", "proxy_server_request", "body")
 _RESPONSE = ("response", "response_body", "responseBody", "completion")
 _TIME = ("timestamp", "time", "ts", "start_time", "startTime", "created_at", "createdAt", "created")
 
@@ -17,12 +17,18 @@ def read(record: Record, reader: DialogueReader) -> None:
     response = first(record, *_RESPONSE) or (record if "choices" in record else None)
     call = call_of(_nested(record) or record, response)
     call.session = session_of(record, fields_of(record.get("metadata"))) or call.session
-    call.usage = call.usage or decoded(record.get("usage"))
+    call.usage = call.usage or decoded(record.get("usage")) or _spend(record)
     call.model = call.model or record.get("model")
     if _nested(record) is None and not _has_response(record):
         call.whole = record
     call.time = first(record, *_TIME) or first(fields_of(record.get("request")), *_TIME) or call.time
     reader.add_call(call)
+
+
+def _spend(row: Record) -> object:
+    """A row of LiteLLM's spend log has the provider's usage in its metadata, and two of the counts as columns."""
+    whole = fields_of(row.get("metadata")).get("usage_object")
+    return whole or counts(row.get("prompt_tokens"), row.get("completion_tokens"))
 
 
 def _nested(record: Record) -> Record | None:
