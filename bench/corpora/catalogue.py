@@ -28,8 +28,9 @@ def corpus_files(source: str, prefix: str = "") -> list[Path]:
 
 def _url(entry: dict[str, Any], name: str) -> str:
     file = Path(name).name
+    stem = file.partition(".")[0]
     if pattern := entry.get("upstream_pattern"):
-        return str(entry["url"] + pattern.format(file=file, stem=file.partition(".")[0]))
+        return str(entry["url"] + pattern.format(file=file, stem=stem, folders=stem.replace("-", "/")))
     return str(entry["url"] + entry.get("upstream_names", {}).get(name, name))
 
 

@@ -32,6 +32,9 @@ class _Usage(_Strict):
     cached_tokens: Count | None = None
     cache_write_tokens: Count | None = None
     model: str | None = None
+    hour_write_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
+    prompt_tokens: Count | None = None
 
 
 class _Turn(_Strict):
@@ -84,8 +87,22 @@ class _Dialogue(_Strict):
     marks: tuple[Mark, ...] = ()
     calls: tuple[_Probe, ...] | None = None
     recorded_input_tokens: Count | None = None
+    transcript: str = ""
+    project: str = ""
+    agent: str = ""
+    after_compaction: bool = False
 
 
+_DIALOGUE_FIELDS = (
+    "id",
+    "system",
+    "tools",
+    "recorded_input_tokens",
+    "transcript",
+    "project",
+    "agent",
+    "after_compaction",
+)
 _TURN_FIELDS = [name for name in _Turn.__struct_fields__ if name not in ("topics", "usage", "rules")]
 
 
@@ -95,11 +112,13 @@ def read(record: Record, reader: DialogueReader) -> Iterator[Logged | Case]:
     topics = [turn.topics for turn in written.turns]
     usage = {n: Usage(**msgspec.structs.asdict(turn.usage)) for n, turn in enumerate(written.turns) if turn.usage}
     turns = tuple(history.turns)
-    dialogue = Dialogue(written.id, turns, (), written.system, written.tools, written.recorded_input_tokens)
+    dialogue = Dialogue(turns=turns, probes=(), **{name: getattr(written, name) for name in _DIALOGUE_FIELDS})
     per_call = written.calls is not None and reader.settings.per != "turn"
     listed = written.calls if per_call else written.probes
     if listed is None:
-        yield Logged(dialogue, topics, usage, written.marks)
+        # The turns before its first call are measured in another stretch.
+        borrowed = min((history.positions.get(call.turn or "", 0) + 1 for call in written.calls or ()), default=0)
+        yield Logged(dialogue, topics, usage, written.marks, borrowed if written.transcript else 0)
         return
     prefix = f"{written.id}/{'c' if per_call else 'p'}"
     pairs = [_probe(probe, probe.id or f"{prefix}{n}", history, topics, per_call) for n, probe in enumerate(listed)]
@@ -194,13 +213,10 @@ def native_line(case: Case) -> bytes:
     record = _Dialogue(
         VERSION,
         turns,
-        dialogue.id,
-        dialogue.system,
-        dialogue.tools,
-        None if case.per_call else probes,
-        case.marks,
-        probes if case.per_call else None,
-        dialogue.recorded_input_tokens,
+        probes=None if case.per_call else probes,
+        marks=case.marks,
+        calls=probes if case.per_call else None,
+        **{name: getattr(dialogue, name) for name in _DIALOGUE_FIELDS},
     )
     return msgspec.json.encode(record) + b"\n"
 

@@ -1,7 +1,7 @@
 """The probes and facts of a dialogue that has none of its own: one probe for each model call, or each user turn."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 
 from memtrial.corpora.code_facts import CodeFinder, works_on_code
@@ -25,14 +25,33 @@ def derived_case(
     marks: tuple[Mark, ...] = (),
 ) -> Case:
     """`topics` and `usage` are by position; a call's usage is at its reply's."""
+    return with_labels(probed_case(dialogue, per, topics, usage or {}, marks))
+
+
+def probed_case(
+    dialogue: Dialogue,
+    per: Per | None,
+    topics: Topics,
+    usage: Mapping[int, Usage],
+    marks: tuple[Mark, ...],
+    calls: Set[int] | None = None,
+) -> Case:
+    """Calls get no labels yet, as those take far longer than reading. `calls` has the only replies to be measured."""
     topics = topics or [()] * len(dialogue.turns)
     if per == "turn":
         return with_derived_facts(replace(_with_turn_probes(dialogue, topics), marks=marks))
-    probes = _call_probes(dialogue, usage or {})
-    labeller = _CallLabeller(dialogue, in_text="actions in text" in marks)
-    labels = {probe.id: labeller.labels(probe, topics[probe.at]) for probe in probes}
+    probes = tuple(p for p in _call_probes(dialogue, usage) if calls is None or p.at + len(p.current) in calls)
     marks = tuple(dict.fromkeys((*marks, "derived facts")))
-    return Case(replace(dialogue, probes=probes), labels, tuple(topics) if any(topics) else (), marks, per_call=True)
+    return Case(replace(dialogue, probes=probes), {}, tuple(topics) if any(topics) else (), marks, per_call=True)
+
+
+def with_labels(case: Case) -> Case:
+    """Derives those of a case that has none."""
+    if case.labels or not case.dialogue.probes:
+        return case
+    labeller, topics = _CallLabeller(case.dialogue, in_text="actions in text" in case.marks), case.turn_topics
+    labels = {probe.id: labeller.labels(probe, topics[probe.at] if topics else ()) for probe in case.dialogue.probes}
+    return replace(case, labels=labels)
 
 
 def with_derived_facts(case: Case) -> Case:
@@ -85,6 +104,8 @@ class _CallLabeller:
         self._on_code = works_on_code(self._turns)
         self._in_text = in_text
         self._loop = Loop()
+        # In a coding agent's transcript, whatever a user said is part of the task.
+        self._asked = [n for n, turn in enumerate(self._turns) if turn.role == "user"] if dialogue.agent else []
         self._observed = 0
 
     def labels(self, probe: Probe, topics: tuple[str, ...]) -> ProbeLabels:
@@ -93,7 +114,11 @@ class _CallLabeller:
         self._observed = probe.at
         position = probe.at + len(probe.current)
         reply = self._turns[position]
-        sent = {*self._loop.pinned(probe.current), *range(probe.at, position)}
+        sent = {
+            *self._loop.pinned(probe.current),
+            *range(probe.at, position),
+            *(n for n in self._asked if n < probe.at),
+        }
         arguments = [text for call in reply.tool_calls for text in strings(call.arguments)]
         if self._on_code:
             action = (self._in_text and _bash_commands(reply)) or "\n".join(arguments)

@@ -1,4 +1,4 @@
-"""Files as cases: a log's dialogues get probes and derived facts, and a labelled format keeps its own."""
+"""Files as cases: a log's dialogues get probes, and a labelled format keeps its own."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from memtrial.corpora import native
 from memtrial.corpora.long_chats import locomo_case, longmemeval_case
-from memtrial.corpora.probes import derived_case
+from memtrial.corpora.probes import probed_case
 from memtrial.corpora.task_dialogues import crosswoz_case, sgd_case
 from memtrial.logs.dialogues import Format, Logged
 from memtrial.logs.limits import NotALog
@@ -70,9 +70,9 @@ def without_file(name: str) -> str:
 
 
 def _case(logged: Logged, name: str, per: Per | None) -> Case:
-    case = derived_case(replace(logged.dialogue, id=name), per, logged.topics, logged.usage, logged.marks)
+    case = probed_case(replace(logged.dialogue, id=name), per, logged.topics, logged.usage, logged.marks, logged.calls)
     own = tuple(probe for probe in case.dialogue.probes if probe.at + len(probe.current) >= logged.borrowed)
-    labels = {probe.id: case.labels[probe.id] for probe in own}
+    labels = {probe.id: case.labels[probe.id] for probe in own if case.labels}
     return replace(case, dialogue=replace(case.dialogue, probes=own), labels=labels)
 
 

@@ -1,6 +1,6 @@
 """What every format's reader uses: a list of messages made into a dialogue, and errors that name their place."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,6 +34,8 @@ class Logged:
     marks: tuple[Mark, ...] = ()
     borrowed: int = 0
     """How many of its first turns belong to calls of another conversation, and are measured there."""
+    calls: frozenset[int] | None = None
+    """The positions of the replies that are its own calls, where others are not."""
 
 
 class Format(NamedTuple):
@@ -54,11 +56,22 @@ class DialogueReader:
         self.records = records
         """Those that are still to be read."""
         self.place = ""
+        self.is_transcript = False
         self.calls = calls
         self.settings = settings
         self.notes = notes
         self.messages = MessageReader(settings, notes)
         self.clock = Clock(settings.date_order, settings.zones)
+        self._first_broken = ""
+
+    @property
+    def is_member(self) -> bool:
+        """Whether the file is one of a folder or an archive."""
+        return Path(self.file) != Path(self.settings.corpus)
+
+    @property
+    def short_name(self) -> str:
+        return Path(self.file).name
 
     @contextmanager
     def at(self, place: str, *, first: bool = False) -> Iterator[None]:
@@ -70,11 +83,15 @@ class DialogueReader:
             is_known = isinstance(error, BadRecord | BadTime)
             cause = str(error) if is_known else f"a field is missing or wrong ({first_line(error)})"
             message = f"{self.file}, {place}: {cause}"
-            if first and isinstance(error, Unrecognised) and Path(self.file) != Path(self.settings.corpus):
+            if first and isinstance(error, Unrecognised) and self.is_member:
                 raise NotALog(message) from None
-            if not self.settings.skip_bad:
+            if self.settings.skip_bad:
+                self.notes["broken records skipped"] += 1
+            elif self.is_transcript and self.is_member:
+                self._first_broken = self._first_broken or f"{self.short_name}, {place}: {cause}"
+                self.notes[f"broken lines of a transcript left out (first {self._first_broken})"] += 1
+            else:
                 raise MemtrialError(f"{message}. --skip-bad goes on without such records.") from None
-            self.notes["broken records skipped"] += 1
 
     def add_call(self, call: Call) -> None:
         self.calls.add(call, self, self.place, self.clock.read(call.time) if call.sent else None)
@@ -89,7 +106,16 @@ class DialogueReader:
         name = text_of(first(record, *_ID_KEYS)) or ""
         return self.logged(name, entries, tool_schemas(first(record, "tools", "functions")), unattended=unattended)
 
-    def logged(self, name: str, entries: list[Entry], tools: str = "", *, unattended: bool = False) -> Logged:
+    def logged(
+        self,
+        name: str,
+        entries: list[Entry],
+        tools: str = "",
+        *,
+        unattended: bool = False,
+        calls: Set[str] | None = None,
+    ) -> Logged:
+        """`calls` names, as `Entry.reply` does, the only replies that are measured."""
         system, entries = repaired(entries, self.clock, self.notes)
         turns = [entry.turn for entry in entries]
         topics: list[tuple[str, ...]] = []
@@ -97,7 +123,11 @@ class DialogueReader:
             topics.append((entry.topic.casefold(),) if entry.topic else topics[-1] if topics else ())
         usage = {position: entry.usage for position, entry in enumerate(entries) if entry.usage}
         marks: tuple[Mark, ...] = ()
-        may_act_in_text = self.settings.per != "turn" and not any(turn.tool_calls for turn in turns)
+        may_act_in_text = self.settings.per != "turn" and calls is None and not any(turn.tool_calls for turn in turns)
         if may_act_in_text and (unattended or text_actions.is_evident(turns)):
             turns, marks = text_actions.with_steps(turns, unattended=unattended), ("actions in text",)
-        return Logged(Dialogue(name, tuple(turns), (), system, tools), topics, usage, marks)
+        logged = Logged(Dialogue(name, tuple(turns), (), system, tools), topics, usage, marks)
+        if calls is None:
+            return logged
+        own = frozenset(n for n, entry in enumerate(entries) if entry.reply in calls and entry.turn.role == "assistant")
+        return replace(logged, calls=own, borrowed=min(own, default=0))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from typing import Any, TextIO
 
@@ -74,7 +75,20 @@ def _lines(file: TextIO) -> Iterator[Located]:
             while line and not line.endswith("\n"):
                 line = file.readline(_CHUNK)
         elif line := line.strip("\ufeff \t\r\n"):
-            yield f"line {number}", parse(line)
+            record = parse(line)
+            for one in (isinstance(record, BadRecord) and _run_together(line)) or [record]:
+                yield f"line {number}", one
+
+
+def _run_together(line: str) -> list[object]:
+    """The objects of a line on which one writer's record follows another's. None, unless all are whole."""
+    records, decoder = [], json.JSONDecoder()
+    with suppress(ValueError, RecursionError):
+        while line.startswith("{"):
+            record, end = decoder.raw_decode(line)
+            records.append(record)
+            line = line[end:].lstrip()
+    return [] if line else records
 
 
 def _document(file: TextIO) -> Iterator[Located]:

@@ -1,14 +1,15 @@
 """Recognises each record by its content and finds its dialogues."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 from memtrial.logs import nesting
 from memtrial.logs.calls.store import CallStore
 from memtrial.logs.dialogues import DialogueReader, Format, Logged
 from memtrial.logs.formats import FORMATS
+from memtrial.logs.formats.claude_code import lies_beside
 from memtrial.logs.json_records import Record
 from memtrial.logs.limits import BadRecord, NotALog, Unrecognised, check_nesting
 from memtrial.logs.messages import MessageReader, has_own_shape
@@ -17,6 +18,7 @@ from memtrial.logs.sources import sources
 from memtrial.logs.stitcher import Found, with_stitched
 from memtrial.schema.dialogue import Case, Notes
 from memtrial.schema.settings import Settings
+from memtrial.strategies.errors import MemtrialError
 
 _HOLDERS = ("message", "payload")
 """Where a transcript's event keeps its message."""
@@ -28,16 +30,29 @@ def read_dialogues(
     """`labelled` has the formats that are tried first. `refusals` gets why a file of a folder was passed over."""
 
     def whole_dialogues() -> Iterator[Found]:
+        broken: list[tuple[DialogueReader, MemtrialError]] = []
         for settings, source in ((path, source) for path in paths for source in sources(path)):
             reader = DialogueReader(source.name, source.records, settings, notes, calls)
+            if reader.is_member and lies_beside(os.path.relpath(source.name, settings.corpus)):
+                notes["files that an agent keeps beside its transcripts passed over"] += 1
+                continue
             try:
                 yield from ((source.name, found) for found in _FileReader(reader, {**labelled, **FORMATS}).dialogues())
             except NotALog as refusal:
-                if Path(source.name) == Path(settings.corpus):
+                if not reader.is_member:
                     raise
                 # One is kept, to explain an empty corpus: if possible, one that names an option.
                 refusals[:] = sorted([*refusals, refusal], key=lambda error: "--" not in str(error))[:1]
-                notes[f"file that is no chat log passed over ({Path(source.name).name})"] += 1
+                notes[f"file that is no chat log passed over ({reader.short_name})"] += 1
+            except MemtrialError as error:
+                if not reader.is_member:
+                    raise
+                broken.append((reader, error))
+        # Among transcripts, which a program writes and may have left half done, one file doesn't stop the rest.
+        for reader, cause in broken:
+            if not calls.has_transcripts:
+                raise cause
+            notes[f"broken file passed over ({str(cause).replace(reader.file, reader.short_name)})"] += 1
 
     with closing(CallStore(paths[0], notes)) as calls:
         yield from with_stitched(whole_dialogues(), calls)
@@ -117,14 +132,14 @@ class _FileReader:
         return self._is_transcript and _is_bookkeeping(record, self._dialogues.messages)
 
     def _account_for_the_rest(self) -> None:
-        if self._is_transcript:
+        if self._is_transcript or self._dialogues.is_transcript:
             self._notes["events that hold no message left out"] += self._other_events
         elif self._first_other_event:
             place, record, first = self._first_other_event
             with self._dialogues.at(place, first=first and self._other_events == self._records):
                 raise self._unrecognised(record)
             self._notes["broken records skipped"] += self._other_events - 1
-        elif not self._records and Path(self._dialogues.file) != Path(self._settings.corpus):
+        elif not self._records and self._dialogues.is_member:
             raise NotALog(f"{self._dialogues.file} holds no record")
 
     def _unrecognised(self, record: Record) -> Unrecognised:

@@ -10,6 +10,7 @@ from memtrial.schema.dialogue import Notes
 from memtrial.strategies import ToolCall, Turn
 from memtrial.strategies.messages.message import joined_rules
 from memtrial.strategies.messages.times import Clock
+from memtrial.strategies.messages.turn import PLACEHOLDER
 
 
 def repaired(entries: Sequence[Entry], clock: Clock, notes: Notes) -> tuple[str, list[Entry]]:
@@ -80,7 +81,10 @@ def _joined(first: Entry, piece: Entry) -> Entry:
 def _without_blanks_and_copies(entries: Sequence[Entry], notes: Notes) -> Iterator[Entry]:
     by_id: dict[str | None, Entry] = {}
     for entry in entries:
-        if entry.is_empty:
+        if entry.is_empty and entry.usage:
+            # It was paid for, and no provider takes an empty message.
+            yield replace(entry, turn=replace(entry.turn, text=PLACEHOLDER), is_empty=False)
+        elif entry.is_empty:
             notes["empty messages left out"] += 1
         elif entry.id and by_id.get(entry.id) == entry:
             notes["exact copies of a message left out"] += 1
@@ -104,7 +108,7 @@ def _paired(entries: list[Entry], notes: Notes) -> Iterator[Entry]:
             yield asking
             continue
         # Some formats write parallel calls as one message each.
-        while position < len(entries) and entries[position].turn.tool_calls and not entries[position].turn.text:
+        while position < len(entries) and _is_parallel(asking, entries[position]):
             asking = _joined(asking, entries[position])
             position += 1
         results = []
@@ -112,6 +116,11 @@ def _paired(entries: list[Entry], notes: Notes) -> Iterator[Entry]:
             results.append(entries[position])
             position += 1
         yield from _exchange(asking, results, f"call_{start}", tied, notes)
+
+
+def _is_parallel(asking: Entry, entry: Entry) -> bool:
+    is_another_call = asking.usage and entry.usage and asking.reply != entry.reply
+    return bool(entry.turn.tool_calls) and not entry.turn.text and not is_another_call
 
 
 def _exchange(asking: Entry, results: list[Entry], prefix: str, tied: Set[str], notes: Notes) -> Iterator[Entry]:

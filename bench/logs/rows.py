@@ -77,9 +77,6 @@ class Rows:
         keys, flat = self._reader.messages.columns.keys(event), self._reader.messages.flat(message) or message
         holder = event if "dialogue" in keys else flat
         self._dialogue = text_of(holder.get(self._dialogue_column(holder) or "")) or ""
-        if event.get("isSidechain"):
-            # A sub-agent has a context of its own.
-            self._dialogue = f"{self._dialogue or 'agent'}.{event.get('agentId') or 'sidechain'}"
         entries = self._reader.messages.read(message)
         for number, entry in enumerate(entries):
             # The pieces of a reply share its id, so only the event's own id can tell a copy.

@@ -60,6 +60,8 @@ class Dialogue:
     """The name of the folder that the agent worked in."""
     agent: str = ""
     """The format of the program that wrote the log, such as `claude-code`."""
+    after_compaction: bool = False
+    """Whether its first call is the first since the agent replaced its history with a summary."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,7 @@ R = TypeVar("R")
 Format = Literal[
     "openai", "anthropic", "langchain", "sharegpt", "chatgpt", "csv", "tsv", "parquet", "hf", "native",
     "sgd", "locomo", "longmemeval", "crosswoz", "mini-swe-agent", "swe-agent", "tau2",
+    "claude-code", "codex", "pi",
     "requests", "langfuse", "langsmith", "otel", "langgraph", "llamaindex",
 ]  # fmt: skip
 Column = Literal[

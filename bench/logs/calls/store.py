@@ -77,6 +77,11 @@ class CallStore:
         self.sql = sqlite3.connect("", check_same_thread=False)
         self.sql.executescript(_TABLES)
         self.notes = notes
+        self.has_transcripts = False
+        self.paid: set[int] = set()
+        """The transcripts' calls so far, as a fork repeats them."""
+        self.origins: dict[str, str] = {}
+        """For each transcript that names it, the first of those that it was forked from."""
         self.readers: list[Any] = []
         """Those of the files that have calls, for the errors and times of their dialogues."""
         self.positions = count()

@@ -1,12 +1,15 @@
 """The formats that a record is recognised as by its keys. To add one, write a file like these and name it here."""
 
-from memtrial.logs.formats import agent_runs, exports, langfuse, langsmith, otel, request_log
+from memtrial.logs.formats import agent_runs, claude_code, codex, exports, langfuse, langsmith, otel, pi, request_log
 
 FORMATS = {
     "chatgpt": exports.CHATGPT,
     "mini-swe-agent": agent_runs.MINI_SWE_AGENT,
     "swe-agent": agent_runs.SWE_AGENT,
     "tau2": agent_runs.TAU2,
+    "claude-code": claude_code.FORMAT,
+    "codex": codex.FORMAT,
+    "pi": pi.FORMAT,
     "langfuse": langfuse.FORMAT,
     "langsmith": langsmith.FORMAT,
     "otel": otel.FORMAT,

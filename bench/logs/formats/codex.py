@@ -1,0 +1,176 @@
+"""Codex's rollouts: the items of the Responses API in their order, between events that count tokens or cut history."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate
+
+from memtrial.logs.dialogues import DialogueReader, Format, Logged
+from memtrial.logs.json_records import Record, fields_of, first
+from memtrial.logs.messages import Entry, system_entry
+from memtrial.logs.transcripts import Node, Transcript, entries_of, read_events
+from memtrial.logs.usage import read_usage
+from memtrial.schema.dialogue import Usage
+from memtrial.strategies.messages.turn import Turn
+
+_EVENTS = ("session_meta", "response_item", "turn_context", "event_msg", "compacted")
+_FIRST_HEADER = {"id", "timestamp", "instructions"}
+"""The first versions wrote this, and then bare items."""
+_CONTEXT = re.compile(
+    r"\s*(# AGENTS\.md instructions"
+    r"|<(environment_context|user_instructions|turn_aborted|skill|user_shell_command|subagent_notification)>)"
+)
+"""What Codex says in the user's role."""
+_EXIT_CODE = re.compile(r'^(?:Exit code:|Process exited with code) (-?\d+)$|"metadata": ?\{"exit_code": ?(-?\d+)', re.M)
+_KEPT_CHARACTERS = 80_000
+"""Of the user's messages, by a compaction that doesn't list what it kept."""
+
+
+def recognises(record: Record) -> bool:
+    is_event = record.get("type") in _EVENTS and isinstance(record.get("payload"), dict)
+    return is_event or record.keys() - {"git"} == _FIRST_HEADER
+
+
+def read(record: Record, reader: DialogueReader) -> Iterator[Logged]:
+    rollouts = [_Rollout(reader)]
+
+    def read_event(event: Record) -> None:
+        if event.get("type") == "session_meta" and rollouts[-1].ends_at(event["payload"]):
+            rollouts.append(_Rollout(reader))
+        rollouts[-1].read(event)
+
+    read_events(record, reader, read_event)
+    for rollout in rollouts:
+        rollout.close_reply()
+        yield from rollout.transcript.dialogues(reader)
+
+
+class _Rollout:
+    def __init__(self, reader: DialogueReader) -> None:
+        self.transcript = Transcript("codex")
+        self._reader = reader
+        self._root = self.transcript.tip
+        self._origin = reader.file
+        """The session that this one was forked from, through however many others."""
+        self._model: str | None = None
+        self._total: object = None
+        self._reply: Node | None = None
+        self._early: tuple[Usage, Record] | None = None
+        """Some versions write a call's count before its items."""
+        self._counts_follow = False
+
+    def ends_at(self, meta: Record) -> bool:
+        """A fork repeats its parent's header directly after its own."""
+        return self.transcript.tip is not self._root and meta.get("id") != self.transcript.name
+
+    def read(self, event: Record) -> None:
+        payload = event.get("payload", event)
+        kind = payload.get("type") if event.get("type") == "event_msg" else event.get("type")
+        if kind == "session_meta" or event.keys() >= _FIRST_HEADER:
+            self._open(payload)
+        elif kind == "turn_context":
+            self._model = payload.get("model") or self._model
+        elif kind == "token_count":
+            self._count(fields_of(payload.get("info")), event)
+        elif kind == "compacted":
+            self._compact(payload, event)
+        elif kind == "thread_rolled_back":
+            self.close_reply()
+            asked = [node for node in self.transcript.tip.path() if _is_question(node)]
+            if payload["num_turns"] and asked:
+                self.transcript.tip = asked[-payload["num_turns"] :][0].parent or self._root
+        elif kind == "response_item" or payload is event:
+            self._add(self._entries(payload, event))
+
+    def _open(self, meta: Record) -> None:
+        spawn = fields_of(fields_of(fields_of(meta.get("source")).get("subagent")).get("thread_spawn"))
+        parent = str(meta.get("forked_from_id") or spawn.get("parent_thread_id") or meta.get("id") or self._origin)
+        if not self.transcript.name:
+            self.transcript.name, self.transcript.folder = str(meta.get("id") or ""), str(meta.get("cwd") or "")
+            instructions = meta.get("base_instructions")
+            if text := instructions.get("text") if isinstance(instructions, dict) else instructions:
+                self._root.said.append(system_entry(str(text)))
+        origins = self._reader.calls.origins
+        self._origin = origins[self.transcript.name] = origins.get(parent, parent)
+
+    def _entries(self, item: Record, event: Record) -> list[Entry]:
+        item = {**item, "type": "compaction"} if item.get("type") == "compaction_summary" else item
+        if not self._reader.messages.has_content(item):
+            return []
+        entries = entries_of(item, event, self._reader)
+        for entry in entries:
+            if entry.turn.role == "tool" and (code := _EXIT_CODE.search(entry.turn.text)):
+                entry.turn = replace(entry.turn, failed=int(code[1] or code[2]) != 0)
+        return entries
+
+    def _add(self, entries: list[Entry]) -> None:
+        if not entries or entries[0].turn.role != "assistant":
+            if any(entry.turn.role != "tool" for entry in entries) and not self._awaits_count():
+                self.close_reply()
+            self.transcript.add(entries)
+        elif self._continues_reply() and self._reply:
+            self.transcript.extend(self._reply, entries)
+        else:
+            self._reply = self.transcript.add(entries, f"{self._origin}/{entries[0].time}")
+            if self._early:
+                self._charge(self._reply, self._early[0])
+
+    def _awaits_count(self) -> bool:
+        """Codex may add a notice of its own between a step and its count."""
+        return bool(self._reply and self._reply.results and not self._reply.usage and self._counts_follow)
+
+    def _continues_reply(self) -> bool:
+        if self._reply is not self.transcript.tip or self._early:
+            return False
+        return not self._counts_follow if self._reply.usage else not self._reply.results
+
+    def _count(self, info: Record, event: Record) -> None:
+        last, total = info.get("last_token_usage"), first(info, "total_token_usage", "last_token_usage")
+        # The last count is written again as a call starts, and an estimate with no input after a compaction.
+        if not last or total == self._total or not last.get("input_tokens"):
+            return
+        if not (usage := read_usage({"usage": last, "model": self._model}, self._reader.notes)):
+            return
+        if self._early:
+            self.close_reply()
+        self._total = total
+        if self._reply and not self._reply.usage:
+            self._counts_follow = True
+            self._charge(self._reply, usage)
+        else:
+            self._early = usage, event
+            if self._counts_follow:
+                self.close_reply()
+
+    def _charge(self, reply: Node, usage: Usage) -> None:
+        """A fork repeats its parent's calls with new times, so a call is known by the running total."""
+        reply.said[0].usage, self._early = usage, None
+        reply.call = f"{self._origin}/{self._total}/{hash(reply.said[-1].turn.content)}"
+
+    def close_reply(self) -> None:
+        """A count that no items follow was a call with an empty reply."""
+        if self._early:
+            empty = Entry(Turn("", "assistant", ""), time=self._early[1].get("timestamp"), is_empty=True)
+            self._charge(self.transcript.add([empty], self._origin), self._early[0])
+        self._reply = None
+
+    def _compact(self, payload: Record, event: Record) -> None:
+        self.close_reply()
+        path, self.transcript.tip = self.transcript.tip.path(), self._root
+        if (items := payload.get("replacement_history")) is None:
+            said = [node for node in path[1:] if node.said and node.said[0].turn.role in ("system", "user")]
+            asked = [node for node in reversed(said) if _is_question(node) and not node.compacts]
+            sizes = accumulate(len(node.said[0].turn.text) for node in asked)
+            dropped = {node for node, size in zip(asked, sizes, strict=True) if size > _KEPT_CHARACTERS}
+            self.transcript.keep(node for node in said if node not in dropped and not node.compacts)
+            items = [{"role": "user", "content": payload["message"]}]
+        for item in items:
+            self.transcript.add(self._entries(item, event))
+        self.transcript.tip.compacts = True
+
+
+def _is_question(node: Node) -> bool:
+    return any(entry.turn.role == "user" and not _CONTEXT.match(entry.turn.text) for entry in node.said)
+
+
+FORMAT = Format(recognises, read)
