@@ -97,6 +97,11 @@ def large_log() -> str:
     return grid(Table("", ["Log, MB", "Probes", "Seconds", "Peak memory, MB"], cells, text_columns=()))
 
 
+def large_transcripts() -> str:
+    cells = [[count(value) for value in run.values()] for run in summary("large-transcripts")["runs"]]
+    return grid(Table("", ["Transcripts, MB", "Calls", "Seconds", "Peak memory, MB"], cells, text_columns=()))
+
+
 def large_request_log() -> str:
     columns = {"megabytes": "Log, MB", "dialogues": "Conversations", "seconds": "Seconds", "peak_mb": "Peak memory, MB"}
     cells = [[count(run[figure]) for figure in columns] for run in summary("large-request-log")["runs"]]
@@ -194,10 +199,11 @@ def agent_headline() -> str:
 def provider_trials() -> str:
     found = summary("provider-trials")
     return (
-        f"`scripts/provider_trials.py` sent {found['prompts']:,} prompts from {found['histories']:,} generated "
-        "histories through the converters of langchain-anthropic, -openai, -google-genai and -aws, "
-        f"mistral-common's validator and these rules, with no network. {found['refused']:,} were refused. "
-        "No live provider was called."
+        f"`scripts/provider_trials.py` checked the prompts of {found['histories']:,} generated histories. "
+        f"{found['declared histories']:,} were made of every item and block type that the `openai`, `anthropic` and "
+        "`botocore` packages declare, or of Gemini's parts, and were checked against those types and this page's "
+        f"rules. {found['converted histories']:,} went through LangChain's converters and mistral-common's validator. "
+        f"{found['refused']:,} broke a rule and {found['over budget']:,} were over budget. No live provider was called."
     )
 
 
@@ -244,6 +250,7 @@ BLOCKS = {
     "leaderboard": lambda: leaderboard_tables.block(summary("leaderboard")),
     "derived-facts": derived_facts,
     "large-log": large_log,
+    "large-transcripts": large_transcripts,
     "large-request-log": large_request_log,
     "warm-ttft": warm_ttft,
     "gate-trials": gate_trials,

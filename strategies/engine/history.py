@@ -22,7 +22,7 @@ class Fragment:
     text: str
     tokens: int
     arguments: tuple[str, ...] | None = None
-    """For each of the turn's calls, in a stored run whose stubs shortened them."""
+    """For each of the turn's calls, if a peer or a stored run shortened them."""
     stub: bool = False
     sources: tuple[int, ...] = ()
     """The positions of the turns that a note says it came from."""

@@ -178,7 +178,12 @@ def _without(messages, *kinds):
 
 
 def _broken_promises(case, thread, sent, whole):
-    origins = [m[ORIGIN] if ORIGIN in m else whole.index(m) if len(m) == 1 else None for m in sent]
+    origins, after = [], 0
+    for message in sent:
+        # An item of one field has no room for its origin, and may have a twin.
+        is_bare = len(message) == 1 and message in whole[after:]
+        origins.append(whole.index(message, after) if is_bare else message.get(ORIGIN))
+        after = after if origins[-1] is None else origins[-1] + 1
     by_origin = {origin: message for origin, message in zip(origins, sent, strict=True) if origin is not None}
     if [origin for origin in origins if origin is not None] != sorted(by_origin):
         yield "messages keep their order"
@@ -188,7 +193,9 @@ def _broken_promises(case, thread, sent, whole):
         elif origin is None and message.keys() - {"role", "content", "parts"}:
             yield "no field is lost"
     standing = {n: found for n, message in enumerate(whole) if (found := _standing(message))}
-    if any(_standing(by_origin.get(n, {})) != found for n, found in standing.items()):
+    words = {n: [block.get("text") for block in _blocks(whole[n])] for n in standing if whole[n].get("role") != "user"}
+    repeated = {n for n, said in words.items() if said and all(said) and any(words[m] == said for m in words if m > n)}
+    if any(_standing(by_origin.get(n, {})) != found for n, found in standing.items() if n not in repeated):
         yield "what holds for the rest of the thread is sent"
     task, tail = _task_and_tail(thread, case.per)
     if not by_origin.keys() >= {*task, *tail}:
