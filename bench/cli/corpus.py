@@ -1,5 +1,7 @@
 """`memtrial corpus`."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,7 +33,9 @@ def show(corpus: Corpus, **options: Any) -> None:
     from memtrial.report.render import print_tables
     from memtrial.schema.settings import Settings
 
-    print_tables([describe(Settings.checked({"corpus": corpus, **options}))])
+    with _reading(corpus) as advance:
+        table = describe(Settings.checked({"corpus": corpus, **options}), advance)
+    print_tables([table])
 
 
 @app.command()
@@ -42,4 +46,12 @@ def convert(corpus: Corpus, target: Annotated[Path, Argument(help="The JSONL fil
     from memtrial.report.render import console, safe_text
     from memtrial.schema.settings import Settings
 
-    console().print(safe_text(convert_corpus(Settings.checked({"corpus": corpus, **options}), target)), soft_wrap=True)
+    with _reading(corpus) as advance:
+        report = convert_corpus(Settings.checked({"corpus": corpus, **options}), target, advance)
+    console().print(safe_text(report), soft_wrap=True)
+
+
+def _reading(corpus: str) -> AbstractContextManager[Callable[..., None]]:
+    from memtrial.running.progress import Bars
+
+    return Bars(shown=Path(corpus).is_dir()).step("Reading the corpus")

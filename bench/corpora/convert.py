@@ -4,14 +4,15 @@ from pathlib import Path
 
 from memtrial.corpora.corpus import open_corpus
 from memtrial.corpora.native import native_line
+from memtrial.logs.reader import Advance
 from memtrial.schema.settings import Settings
 from memtrial.strategies.errors import MemtrialError
 
 
-def convert(settings: Settings, target: Path) -> str:
+def convert(settings: Settings, target: Path, advance: Advance | None = None) -> str:
     if target.exists():
         raise MemtrialError(f"{target} exists: choose another name, or remove it")
-    corpus, draft, dialogues = open_corpus(settings), target.with_name(f".{target.name}.part"), 0
+    corpus, draft, dialogues = open_corpus(settings, advance=advance), target.with_name(f".{target.name}.part"), 0
     try:
         with draft.open("wb") as file:
             for case in corpus.cases:

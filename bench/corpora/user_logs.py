@@ -12,7 +12,7 @@ from memtrial.corpora.probes import probed_case
 from memtrial.corpora.task_dialogues import crosswoz_case, sgd_case
 from memtrial.logs.dialogues import Format, Logged
 from memtrial.logs.limits import NotALog
-from memtrial.logs.reader import read_dialogues
+from memtrial.logs.reader import Advance, read_dialogues
 from memtrial.schema.dialogue import Case, Notes, renamed
 from memtrial.schema.settings import Settings
 from memtrial.strategies.engine.core import Per
@@ -39,11 +39,11 @@ _FILE = re.compile(r"\A.*:(?=dialogue-\d+(?:[~+]|\Z))", re.DOTALL)
 _NOTES_IN_AN_ERROR = 3
 
 
-def read_logs(paths: Sequence[Settings], notes: Notes) -> Iterator[Case]:
+def read_logs(paths: Sequence[Settings], notes: Notes, advance: Advance | None = None) -> Iterator[Case]:
     """As one corpus, in which ids are unique. One without an id gets its file's name and a number."""
     taken: Counter[str] = Counter()
     refusals: list[NotALog] = []
-    for file, found in read_dialogues(paths, _LABELLED, notes, refusals):
+    for file, found in read_dialogues(paths, _LABELLED, notes, refusals, advance):
         if not found.dialogue.turns and not found.dialogue.probes:
             notes["blank dialogues left out"] += 1
             continue

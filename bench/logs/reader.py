@@ -1,8 +1,9 @@
 """Recognises each record by its content and finds its dialogues."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from memtrial.logs import nesting
@@ -14,24 +15,30 @@ from memtrial.logs.json_records import Record
 from memtrial.logs.limits import BadRecord, NotALog, Unrecognised, check_nesting
 from memtrial.logs.messages import MessageReader, has_own_shape
 from memtrial.logs.rows import Rows
-from memtrial.logs.sources import sources
+from memtrial.logs.sources import Source, sources
 from memtrial.logs.stitcher import Found, with_stitched
 from memtrial.schema.dialogue import Case, Notes
 from memtrial.schema.settings import Settings
 from memtrial.strategies.errors import MemtrialError
 
+Advance = Callable[[float], None]
+"""Is told what share of a folder has been read since it was last told."""
 _HOLDERS = ("message", "payload")
 """Where a transcript's event keeps its message."""
 
 
 def read_dialogues(
-    paths: Sequence[Settings], labelled: Mapping[str, Format], notes: Notes, refusals: list[NotALog]
+    paths: Sequence[Settings],
+    labelled: Mapping[str, Format],
+    notes: Notes,
+    refusals: list[NotALog],
+    advance: Advance | None,
 ) -> Iterator[Found]:
     """`labelled` has the formats that are tried first. `refusals` gets why a file of a folder was passed over."""
 
     def whole_dialogues() -> Iterator[Found]:
         broken: list[tuple[DialogueReader, MemtrialError]] = []
-        for settings, source in ((path, source) for path in paths for source in sources(path)):
+        for settings, source in ((path, source) for path in paths for source in _advancing(path, advance)):
             reader = DialogueReader(source.name, source.records, settings, notes, calls)
             if reader.is_member and lies_beside(os.path.relpath(source.name, settings.corpus)):
                 notes["files that an agent keeps beside its transcripts passed over"] += 1
@@ -56,6 +63,16 @@ def read_dialogues(
 
     with closing(CallStore(paths[0], notes)) as calls:
         yield from with_stitched(whole_dialogues(), calls)
+
+
+def _advancing(settings: Settings, advance: Advance | None) -> Iterator[Source]:
+    files = Path(settings.corpus).rglob("*") if advance and Path(settings.corpus).is_dir() else ()
+    sizes = {str(file): file.stat().st_size for file in files if file.is_file()}
+    total = sum(sizes.values())
+    for source in sources(settings):
+        yield source
+        if advance and total:
+            advance(sizes.pop(source.name, 0) / total)
 
 
 class _FileReader:

@@ -90,7 +90,7 @@ class Transcript:
             logged = reader.logged(name, _with_opening(entries), calls=set(map(_name, calls)))
             dialogue = replace(
                 logged.dialogue,
-                transcript=self.name or f"{self.agent}-{len(reader.calls.paid) if calls else 0}",
+                transcript=self.name or (f"{self.agent}-{len(reader.calls.paid)}" if calls else ""),
                 project=PureWindowsPath(self.folder).name,
                 agent=self.agent,
                 after_compaction=bool(calls) and _follows_compaction(calls[0]),

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from memtrial.corpora.corpus import BUILT_IN, credit_of, open_corpus
+from memtrial.logs.reader import Advance
 from memtrial.replay.peers import OUTSIDE_PEERS, PEERS
 from memtrial.running.pricing import with_price_and_tokenizer
 from memtrial.schema.settings import Settings
@@ -24,10 +25,10 @@ def corpora_table() -> Table:
     return Table("Built-in corpora", ["Name", "What", "Source"], rows, ["--corpus also takes your own logs."], range(3))
 
 
-def describe(settings: Settings) -> Table:
+def describe(settings: Settings, advance: Advance | None = None) -> Table:
     if not settings.tokenizer:
         settings = with_price_and_tokenizer(settings)
-    corpus, count_tokens = open_corpus(settings), load_tokenizer(settings.tokenizer_name)
+    corpus, count_tokens = open_corpus(settings, advance=advance), load_tokenizer(settings.tokenizer_name)
     lengths, sizes = array("q"), array("q")
     roles, languages, totals, marks = Counter[str](), Counter[str](), Counter[str](), set[str]()
     kinds = Counter[str]()

@@ -13,16 +13,16 @@ class Bars:
         self._shown = shown
 
     @contextmanager
-    def step(self, title: str, total: int | None = None) -> Iterator[Callable[[], None]]:
-        """Yields the function that advances the bar."""
+    def step(self, title: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+        """Yields the function that advances the bar: by one or, without a total, by a share of the whole."""
         columns = (TextColumn("{task.description:<20}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
         # No refresh thread: it would take the interpreter from a timed request.
         bar = Progress(*columns, console=Console(stderr=True), auto_refresh=False, disable=not self._shown)
         task, drawn = bar.add_task(title, total=total or 1), monotonic()
 
-        def advance() -> None:
+        def advance(amount: float = 1) -> None:
             nonlocal drawn
-            bar.advance(task)
+            bar.advance(task, amount)
             if monotonic() - drawn > 0.1:
                 bar.refresh()
                 drawn = monotonic()

@@ -87,8 +87,8 @@ def _run(
 
 def _prepare(models: Models, database: Database, bars: Bars) -> tuple[Arms, list[Sampled], Asked, Manifest]:
     settings = models.settings
-    with bars.step("Reading the corpus"):
-        corpus = stage_corpus(settings, database, models.chat())
+    with bars.step("Reading the corpus") as advance:
+        corpus = stage_corpus(settings, database, models.chat(), advance)
         models.settings = settings = with_price_and_tokenizer(settings, (case for _, case in database.cases()))
         asked = choose(database, settings, corpus)
     with bars.step("Loading the models"):

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from memtrial.corpora.corpus import TUNING_DATA, open_corpus
+from memtrial.logs.reader import Advance
 from memtrial.replay.folder.database import Database
 from memtrial.schema.dialogue import Case, Mark, current_positions, question
 from memtrial.schema.manifest import CorpusInfo, Unit
@@ -21,8 +22,10 @@ from memtrial.strategies.text.language import language_of
 _QUESTIONS_FOR_THE_LANGUAGE = 20
 
 
-def stage_corpus(settings: Settings, database: Database, chat: Chat | None) -> CorpusInfo:
-    corpus, survey = open_corpus(settings, chat), _Survey()
+def stage_corpus(
+    settings: Settings, database: Database, chat: Chat | None, advance: Advance | None = None
+) -> CorpusInfo:
+    corpus, survey = open_corpus(settings, chat, advance=advance), _Survey()
     database.stage_cases(survey.passing(corpus.cases))
     counts = [probes for _, probes in database.probe_counts()]
     if not sum(counts) and survey.per_call and survey.has_user_turns:

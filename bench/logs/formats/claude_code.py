@@ -53,6 +53,7 @@ class _File:
         self.glimpsed: set[str] = set()
         self._reader = reader
         self._by_name: dict[str, Transcript] = {}
+        self._sides: set[Transcript] = set()
         self._after: dict[str | None, tuple[Transcript, Node]] = {}
         """By uuid: where the history stands after that event."""
         self._parents: dict[str, str | None] = {}
@@ -82,15 +83,14 @@ class _File:
     def _transcript(self, event: Record) -> Transcript:
         name, is_side = _name(event), bool(event.get("isSidechain"))
         linked = self._after.get(first(event, "parentUuid", "logicalParentUuid"))
-        transcript = linked[0] if linked else self._by_name.get(name)
+        transcript = linked[0] if linked and (linked[0] in self._sides) == is_side else self._by_name.get(name)
         # Early versions give sub-agents no id. Each starts with a message that has no parent.
         is_unnamed = is_side and not event.get("agentId")
-        if transcript and is_side and transcript is self._by_name.get(_name({**event, "isSidechain": False})):
-            transcript = None
         if transcript is None or (is_unnamed and _starts_anew(event)):
             others = sum(other.name.startswith(name) for other in self.transcripts) if is_unnamed else 0
             transcript = Transcript("claude-code", f"{name}-{others + 1}" if others else name)
             self.transcripts.append(transcript)
+            self._sides |= {transcript} if is_side else set()
         elif not is_side:
             # A resumed transcript begins with events that name the earlier one.
             transcript.name = name
@@ -109,6 +109,8 @@ class _File:
         """Each of several parallel calls is the parent of its own result, and that is no rewind."""
         reply = self._replying.get(transcript)
         if reply is None or self._after[event["parentUuid"]][1] is not reply:
+            return False
+        if not any(piece.turn.tool_calls for piece in reply.said):
             return False
         content = fields_of(event.get("message")).get("content")
         return event["type"] != "user" or (isinstance(content, list) and any("tool_use_id" in b for b in content))

@@ -1,6 +1,7 @@
 """Codex's rollouts: the items of the Responses API in their order, between events that count tokens or cut history."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
@@ -53,7 +54,9 @@ class _Rollout:
         self._origin = reader.file
         """The session that this one was forked from, through however many others."""
         self._model: str | None = None
-        self._total: object = None
+        self._totals: dict[str, object] = {}
+        self._unpaired: tuple[str, Usage] | None = None
+        self._alike: Counter[int] = Counter()
         self._reply: Node | None = None
         self._early: tuple[Usage, Record] | None = None
         """Some versions write a call's count before its items."""
@@ -71,7 +74,10 @@ class _Rollout:
         elif kind == "turn_context":
             self._model = payload.get("model") or self._model
         elif kind == "token_count":
-            self._count(fields_of(payload.get("info")), event)
+            info = fields_of(payload.get("info"))
+            self._count(info.get("last_token_usage"), first(info, "total_token_usage", "last_token_usage"), event)
+        elif kind == "token_usage_record":
+            self._count(payload.get("usage"), first(payload, "response_id", "usage"), event)
         elif kind == "compacted":
             self._compact(payload, event)
         elif kind == "thread_rolled_back":
@@ -124,16 +130,20 @@ class _Rollout:
             return False
         return not self._counts_follow if self._reply.usage else not self._reply.results
 
-    def _count(self, info: Record, event: Record) -> None:
-        last, total = info.get("last_token_usage"), first(info, "total_token_usage", "last_token_usage")
+    def _count(self, last: Record | None, total: object, event: Record) -> None:
         # The last count is written again as a call starts, and an estimate with no input after a compaction.
-        if not last or total == self._total or not last.get("input_tokens"):
+        if not last or total == self._totals.get(event["type"]) or not last.get("input_tokens"):
             return
         if not (usage := read_usage({"usage": last, "model": self._model}, self._reader.notes)):
             return
+        self._totals[event["type"]] = total
+        # Newer versions write a call's usage twice, in events of two types.
+        if self._unpaired and self._unpaired[0] != event["type"] and self._unpaired[1] == usage:
+            self._unpaired = None
+            return
+        self._unpaired = event["type"], usage
         if self._early:
             self.close_reply()
-        self._total = total
         if self._reply and not self._reply.usage:
             self._counts_follow = True
             self._charge(self._reply, usage)
@@ -143,9 +153,10 @@ class _Rollout:
                 self.close_reply()
 
     def _charge(self, reply: Node, usage: Usage) -> None:
-        """A fork repeats its parent's calls with new times, so a call is known by the running total."""
+        """A fork repeats its parent's calls with new times, so a call is known by its counts and its reply."""
         reply.said[0].usage, self._early = usage, None
-        reply.call = f"{self._origin}/{self._total}/{hash(reply.said[-1].turn.content)}"
+        self._alike[key := hash((replace(usage, model=None), reply.said[-1].turn.content))] += 1
+        reply.call = f"{self._origin}/{key}/{self._alike[key]}"
 
     def close_reply(self) -> None:
         """A count that no items follow was a call with an empty reply."""
