@@ -5,6 +5,7 @@ import gzip
 import lzma
 import re
 import shutil
+import sqlite3
 import tarfile
 import zipfile
 import zlib
@@ -108,3 +109,9 @@ def unpacked(open_bytes: Opener) -> Iterator[Path]:
         with open_bytes() as packed, path.open("wb") as file:
             shutil.copyfileobj(packed, file)
         yield path
+
+
+def read_only(path: Path) -> sqlite3.Connection:
+    # Unless it is told that nothing changes, SQLite creates a write-ahead log beside the file.
+    mode = "mode=ro" if Path(f"{path.resolve()}-wal").exists() else "immutable=1"
+    return sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True, check_same_thread=False)

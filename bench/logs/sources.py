@@ -1,5 +1,6 @@
 """From a path or a hub id to streams of records."""
 
+import codecs
 import io
 import re
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from typing import IO, Any
 
 from charset_normalizer.utils import identify_sig_or_bom
 
-from memtrial.logs import archives
+from memtrial.logs import archives, opencode_store
 from memtrial.logs.checkpoints import holds_checkpoints, is_postgres, postgres_threads, sqlite_threads
 from memtrial.logs.columns import Columns, TableRow
 from memtrial.logs.json_records import Located, json_records
@@ -23,6 +24,7 @@ _TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".csv", ".tsv")
 _DATA_SUFFIXES = (*_TEXT_SUFFIXES, ".parquet", ".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz", ".xlsx")
 # UTF-16 has zero bytes too, but not five in a row.
 _BINARY = re.compile(rb"\0{5}")
+_UNFINISHED = "memtrial.unfinished"
 _JSON_START = re.compile(r'[\s\ufeff]*(\{|\[\s*([\[{\]"\d]|$))')
 
 
@@ -53,8 +55,11 @@ def sources(settings: Settings) -> Iterator[Source]:
 
 
 def _folder(path: Path, settings: Settings) -> Iterator[Source]:
+    if opencode_store.is_storage(path):
+        yield Source(str(path / "session"), opencode_store.stored_sessions(path))
+        return
     with archives.reading(str(path)):
-        entries = sorted(path.iterdir())
+        entries = sorted(path.iterdir(), key=_reading_order)
     for entry in entries:
         if entry.name.startswith("."):
             yield _passed_over(str(entry), "is hidden")
@@ -64,6 +69,12 @@ def _folder(path: Path, settings: Settings) -> Iterator[Source]:
             yield from _folder(entry, settings)
         else:
             yield _passed_over(str(entry), "is a link to a folder, or no ordinary file")
+
+
+def _reading_order(entry: Path) -> Path:
+    """A transcript comes before the folder of its sub-agents, which may repeat its calls."""
+    transcript = entry.with_name(f"{entry.name}.jsonl")
+    return transcript / entry.name if entry.is_dir() and transcript.exists() else entry
 
 
 def _file_sources(path: Path, settings: Settings, name: str = "", depth: int = 0) -> Iterator[Source]:
@@ -78,6 +89,8 @@ def _file_sources(path: Path, settings: Settings, name: str = "", depth: int = 0
             yield Source(name, _parquet(path, name))
         elif kind == "a SQLite database" and holds_checkpoints(path):
             yield Source(name, sqlite_threads(path))
+        elif kind == "a SQLite database" and opencode_store.is_database(path):
+            yield Source(name, opencode_store.database_sessions(path))
         elif kind is None:
             yield Source(name, _text(name, lambda: path.open("rb"), settings))
         elif name.lower().endswith(".xls") or (kind == "zip" and archives.is_workbook(path)):
@@ -113,12 +126,23 @@ def _passed_over(name: str, cause: str) -> Source:
     return Source(name, refuse())
 
 
+def _mark_unfinished(error: UnicodeError) -> tuple[str, int]:
+    """A file that is still being written may end inside a character. That spoils only its last line."""
+    if isinstance(error, UnicodeDecodeError) and error.reason == "unexpected end of data":
+        return "\ufffd", error.end
+    raise error
+
+
+codecs.register_error(_UNFINISHED, _mark_unfinished)
+
+
 def _text(name: str, open_bytes: Callable[[], IO[bytes]], settings: Settings) -> Iterator[Located]:
     start, marked = b"", None
     try:
         with open_bytes() as binary:
             marked, _ = identify_sig_or_bom(start := binary.read(4096))
-        with io.TextIOWrapper(open_bytes(), encoding=marked or settings.encoding) as file:
+        errors = _UNFINISHED if name.lower().endswith(".jsonl") else "strict"
+        with io.TextIOWrapper(open_bytes(), marked or settings.encoding, errors) as file:
             head = file.read(4096)
             file.seek(0)
             if "\0" in head[:8]:

@@ -21,7 +21,7 @@ Format = Literal[
     "openai", "anthropic", "langchain", "sharegpt", "chatgpt", "csv", "tsv", "parquet", "hf", "native",
     "sgd", "locomo", "longmemeval", "crosswoz", "mini-swe-agent", "swe-agent", "tau2",
     "claude-code", "codex", "pi",
-    "requests", "langfuse", "langsmith", "otel", "langgraph", "llamaindex",
+    "requests", "langfuse", "langsmith", "otel", "langgraph", "llamaindex", "opencode", "cline", "gemini-cli",
 ]  # fmt: skip
 Column = Literal[
     "dialogue", "role", "text", "question", "answer", "time", "order", "id", "visit", "tool_calls", "tool_call_id",

@@ -1,6 +1,19 @@
 """The formats that a record is recognised as by its keys. To add one, write a file like these and name it here."""
 
-from memtrial.logs.formats import agent_runs, claude_code, codex, exports, langfuse, langsmith, otel, pi, request_log
+from memtrial.logs.formats import (
+    agent_runs,
+    claude_code,
+    cline,
+    codex,
+    exports,
+    gemini_cli,
+    langfuse,
+    langsmith,
+    opencode,
+    otel,
+    pi,
+    request_log,
+)
 
 FORMATS = {
     "chatgpt": exports.CHATGPT,
@@ -10,6 +23,9 @@ FORMATS = {
     "claude-code": claude_code.FORMAT,
     "codex": codex.FORMAT,
     "pi": pi.FORMAT,
+    "opencode": opencode.FORMAT,
+    "cline": cline.FORMAT,
+    "gemini-cli": gemini_cli.FORMAT,
     "langfuse": langfuse.FORMAT,
     "langsmith": langsmith.FORMAT,
     "otel": otel.FORMAT,
