@@ -225,6 +225,12 @@ def test_gemini_cli_rewrites_its_history(tmp_path, changes, history, stretches):
     assert calls(found) == {10: ["Sail?"], 20: ["Sail?", "Low"], 30: [*history, "Why?"]} and len(found) == stretches
 
 
+def test_a_message_of_an_unknown_type_is_named(tmp_path):
+    save(tmp_path, {"a.jsonl": [HEADER, ASKED, gemini("x", "Boo", type="ghost"), ANSWERED]})
+    corpus = open_corpus(Settings(corpus=str(tmp_path)))
+    assert len(list(corpus.cases)) == 1 and corpus.notes["messages of the unknown type 'ghost' left out"] == 1
+
+
 def test_a_chat_may_end_inside_a_character(tmp_path):
     save(tmp_path, {"a.jsonl": CHATS["patched.jsonl"]})
     with (tmp_path / "a.jsonl").open("ab") as file:
@@ -258,7 +264,7 @@ TASK = cline("<task>Sail?</task>", DETAILS)
 )
 def test_clines_results_keep_their_calls(tmp_path, asking):
     talk = [TASK, cline(*asking, sent=1), cline(LOW, DOWN, "Open tabs", "<feedback>Hurry</feedback>")]
-    (dialogue,) = read(tmp_path, {"17/api_conversation_history.json": [*talk, cline("No", sent=2)]})
+    (dialogue,) = read(tmp_path, {"17/api_conversation_history.json": [*talk, cline("No", sent="2")]})
     assert results(dialogue) == [("tide", LOW, False), ("wind", f"{DOWN}\nOpen tabs", True)]
     assert json.loads(dialogue.turns[1].tool_calls[0].arguments) == {"port": "Hull"}
     assert (dialogue.turns[-2].role, dialogue.turns[-2].text) == ("user", "<feedback>Hurry</feedback>")

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -86,12 +87,14 @@ def _add(message: Record, call: str | None, transcript: Transcript, reader: Dial
         return
     metrics = fields_of(message.get("metrics")) if call else {}
     if tokens := metrics.get("tokens"):
-        # `cached` adds up reads and writes, and `prompt` is the rest.
-        metrics = {"inputTokens": tokens["prompt"] + (tokens.get("cached") or 0), "outputTokens": tokens["completion"]}
-        reader.notes["calls' cache reads are unknown without ui_messages.json"] += bool(tokens.get("cached"))
+        metrics = {"input": tokens["prompt"], "output": tokens["completion"], "cacheRead": tokens.get("cached") or 0}
     model = first(fields_of(message.get("modelInfo")), "modelId", "id")
     said = {"role": message["role"], "content": message["content"], "usage": metrics, "model": model}
     entries = entries_of(said, {"timestamp": message.get("ts") or _stated_time(message)}, reader)
+    if tokens and (usage := entries[0].usage) and usage.cached_tokens:
+        # `cached` adds up reads and writes.
+        entries[0].usage = replace(usage, cached_tokens=None)
+        reader.notes["calls' cache reads are unknown without ui_messages.json"] += 1
     transcript.add(entries, call)
 
 

@@ -10,6 +10,7 @@ from memtrial.logs.json_records import Record
 from memtrial.logs.transcripts import Node, Transcript, entries_of, read_events
 
 _COMMAND = re.compile(r"/[\w:-]+(\s|$)")
+_NOTICES = ("info", "warning", "error", None)
 _SUMMARY = "<state_snapshot>"
 Step = list[Record]
 """A user's message, or a reply with the messages that hold its calls and their results."""
@@ -54,8 +55,11 @@ class _Chat:
         elif "messages" in event.get("$set", ()):
             self._replace(event["$set"]["messages"])
         else:
-            for message in filter(_is_sent, event.get("messages") or [event]):
-                self._put(message)
+            for message in event.get("messages") or [event]:
+                if _is_sent(message):
+                    self._put(message)
+                elif (kind := message.get("type")) not in _NOTICES:
+                    self._reader.notes[f"messages of the unknown type {kind!r:.40} left out"] += 1
 
     def _put(self, message: Record) -> None:
         last = next(reversed(self._messages.values()), None)

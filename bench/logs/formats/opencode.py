@@ -89,9 +89,9 @@ class _Session:
             self.transcript.add(entries_of(said, {"timestamp": created}, self._reader), call)
             for part in (part for part in parts if part["type"] == "tool"):
                 times = part["state"].get("time") or {}
-                pruned = times.get("compacted")
-                self._prunings += [pruned] if pruned and pruned > now else []
-                result = {"role": "user", "content": [_result(part, is_pruned=bool(pruned) and pruned <= now)]}
+                pruned = times.get("compacted") or 0
+                self._prunings += [pruned] if pruned > now else []
+                result = {"role": "user", "content": [_result(part, is_pruned=0 < pruned <= now)]}
                 self.transcript.add(entries_of(result, {"timestamp": times.get("end") or created}, self._reader))
         self._history.append(message)
 
