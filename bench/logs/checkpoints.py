@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from memtrial.logs.archives import read_only
 from memtrial.logs.json_records import Located
 from memtrial.logs.limits import BadRecord
 from memtrial.strategies.errors import MemtrialError, first_line
@@ -20,7 +21,7 @@ def is_postgres(corpus: str) -> bool:
 
 def holds_checkpoints(path: Path) -> bool:
     try:
-        with closing(_read_only(path)) as connection:
+        with closing(read_only(path)) as connection:
             connection.execute("SELECT thread_id, checkpoint_ns, checkpoint FROM checkpoints LIMIT 1")
     except sqlite3.Error:
         return False
@@ -31,7 +32,7 @@ def sqlite_threads(path: Path) -> Iterator[Located]:
     from langgraph.checkpoint.sqlite import SqliteSaver
 
     try:
-        with closing(_read_only(path)) as connection:
+        with closing(read_only(path)) as connection:
             saver = SqliteSaver(connection, serde=_serializer())
             saver.is_setup = True  # Its set-up writes.
             yield from _threads(saver, connection.execute(_THREADS).fetchall())
@@ -61,12 +62,6 @@ def postgres_threads(url: str) -> Iterator[Located]:
             yield from _threads(PostgresSaver(connection, serde=_serializer()), threads)
     except psycopg.Error as error:
         raise MemtrialError(f"cannot read the checkpoints at {shown(url)}: {first_line(error)}") from None
-
-
-def _read_only(path: Path) -> sqlite3.Connection:
-    # Unless it is told that nothing changes, SQLite creates a write-ahead log beside the file.
-    mode = "mode=ro" if Path(f"{path.resolve()}-wal").exists() else "immutable=1"
-    return sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True, check_same_thread=False)
 
 
 def _serializer() -> Any:

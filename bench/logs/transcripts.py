@@ -136,7 +136,7 @@ def read_events(first: Record, reader: DialogueReader, read: Callable[[Record], 
                     raise BadRecord(f"expected an event, found {event!r:.60}")
                 read(event)
     if unfinished:
-        reader.notes[f"unfinished last line left out ({reader.short_name}, {unfinished[0]})"] += 1
+        reader.notes[f"unfinished last line left out ({reader.short_name}, {unfinished[0]}: {unfinished[1]})"] += 1
 
 
 def entries_of(message: Record, event: Record, reader: DialogueReader) -> list[Entry]:

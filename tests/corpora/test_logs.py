@@ -165,8 +165,6 @@ def test_awkward_messages_are_repaired_and_counted(read):
 
 def test_real_samples_run(real_data, tmp_path):
     samples = sorted((real_data.parent / "samples").glob("*/*.json*"))
-    # No reader knows these agents' formats.
-    samples = [sample for sample in samples if not sample.name.startswith(("gemini-cli", "opencode-", "pi-"))]
     need(samples, "needs sample logs in samples/ beside MEMTRIAL_DATA")
     for sample in samples:
         run = memtrial.run(sample, ["buffer", "window"], reader="none", out=tmp_path)

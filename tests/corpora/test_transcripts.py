@@ -165,6 +165,23 @@ def test_a_projects_folder_is_read_as_it_lies(tmp_path):
     assert (len(shares), sum(shares)) == (6, pytest.approx(1))
 
 
+def test_a_file_may_end_inside_a_character(tmp_path):
+    log = Claude()
+    log.exchange("A")
+    path = write(tmp_path / "s.jsonl", log)
+    path.write_bytes(path.read_bytes() + '{"type": "user", "message": "托'.encode()[:-1])
+    assert prompts(path) == [["A"]]
+
+
+def test_a_sub_agent_that_repeats_the_main_thread_leaves_it_its_calls(tmp_path):
+    log, helper = Claude("a"), Claude("a", agentId="x")
+    helper.tip = log.exchange("A")
+    helper.exchange("B")
+    write(tmp_path / "a.jsonl", log)
+    write(tmp_path / "a/subagents/agent-x.jsonl", [{**e, "isSidechain": True, "agentId": "x"} for e in (*log, *helper)])
+    assert [(dialogue.transcript, len(dialogue.probes)) for dialogue in dialogues(tmp_path)] == [("a", 1), ("a.x", 1)]
+
+
 def test_a_broken_file_is_named_and_does_not_stop_a_folder(tmp_path):
     log = Claude()
     log.exchange("A")

@@ -58,7 +58,7 @@ class _File:
         self._after, self._earlier, self._last = {None: Node(None)}, {}, None
 
     def _add(self, transcript: Transcript, event: Record, parent: object) -> None:
-        message = event["message"] if event["type"] == "message" else {}
+        message = fields_of(event.get("message"))
         if event["type"] == "compaction":
             transcript.tip = Node(None)
             transcript.add(entries_of({"role": "user", "content": event["summary"]}, event, self._reader))
