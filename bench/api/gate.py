@@ -28,7 +28,8 @@ def gate(path: Path, baseline: Path, config: Path | None) -> Verdict:
 
 
 def _priced_as(baseline: Summary, run: Summary, folder: Path) -> Summary:
-    if _rates(run.tariff) == _rates(baseline.tariff):
+    same_rules = run.recorded is None or run.tariff.get("anchored") == baseline.tariff.get("anchored")
+    if same_rules and _rates(run.tariff) == _rates(baseline.tariff):
         return run
     if not (folder / RECORDS).is_file():
         raise MemtrialError(
@@ -40,12 +41,12 @@ def _priced_as(baseline: Summary, run: Summary, folder: Path) -> Summary:
         return summarise(replace(read_manifest(folder), tariff=baseline.tariff), database)
 
 
-def _rates(tariff: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """A price's date and source don't change a bill."""
-    prices = {model: price for model, price in tariff.items() if isinstance(price, dict)}
+def _rates(tariff: dict[str, Any]) -> dict[str, Any]:
+    """A price's name, date and source don't change a bill, nor does a rate that it lacks."""
     return {
-        model: {key: value for key, value in price.items() if key not in ("dated", "source")}
-        for model, price in prices.items()
+        key: _rates(value) if isinstance(value, dict) else value
+        for key, value in tariff.items()
+        if key not in ("name", "anchored", "dated", "source") and value not in (None, {})
     }
 
 

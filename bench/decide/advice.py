@@ -166,7 +166,8 @@ def _forgets(row: Row) -> str:
 
 
 def _certainty(row: Row, baseline: Row | None, summary: Summary, min_recall: float) -> Iterator[str]:
-    yield f"Dialogues measured: {summary.corpus.dialogues:,}. Requests that need facts: {row.probes_with_facts:,}."
+    dialogues = summary.corpus.independent_dialogues
+    yield f"Dialogues measured: {dialogues:,}. Requests that need facts: {row.probes_with_facts:,}."
     if baseline and baseline != row:
         if interval := row.intervals.get("usd_cached_change"):
             doubt = "" if saves_clearly(row) else " That is no clear saving."

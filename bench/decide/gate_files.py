@@ -101,6 +101,9 @@ def _renamed(summary: Summary, chosen: Row, spec: str) -> Summary:
 
 def _command(settings: Settings) -> str:
     words = ["memtrial", "run"]
+    if settings.priced_by_log:
+        # To name the price would put every call at that model's.
+        settings = settings.model_copy(update={"price": None})
     for name, value in settings.recorded(exclude_defaults=True).items():
         values = [f"{key}={item}" for key, item in value.items()] if isinstance(value, dict) else value
         for item in values if isinstance(values, list) else [values]:

@@ -80,7 +80,7 @@ def tune_into(
         reason = objection
     assert summary is not None
     buffer = next(row for row in summary.rows if row.name == "buffer")
-    if name and (short := shortfall(summary.corpus.dialogues, buffer.probes_with_facts, limits)):
+    if name and (short := shortfall(summary.corpus.independent_dialogues, buffer.probes_with_facts, limits)):
         name, reason = None, f"Too little was held back. {short}"
     elif name == "buffer" and (missed := list(misses(buffer, limits))):
         name, reason = None, f"{reason} The whole history misses the limits too: {'; '.join(missed)}."

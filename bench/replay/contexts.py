@@ -9,6 +9,7 @@ import msgspec
 
 from memtrial.replay.arms import Arms
 from memtrial.replay.folder.database import Database
+from memtrial.replay.models.prices import PriceTable
 from memtrial.replay.player import StrategyFailure, replay
 from memtrial.replay.workers import Workers, work
 from memtrial.schema.dialogue import Case
@@ -32,8 +33,12 @@ class _Due(NamedTuple):
 def replay_all(
     arms: Arms, database: Database, manifest: Manifest, workers: Workers | None, advance: Callable[[], None]
 ) -> None:
-    """Results are taken in the order of a serial run, so that the same failure is the first."""
+    """Results are taken in the order of a serial run, so that the same failure is the first.
+
+    The manifest's tariff gains the price of each model that the calls name.
+    """
     queue: deque[_Due] = deque()
+    models: set[str] = set()
     portable = arms.portable() if workers else set()
 
     def finish(arm: Arm, key: str, case: Case, sent: Future[bytes | StrategyFailure | None] | None) -> None:
@@ -48,6 +53,7 @@ def replay_all(
         advance()
 
     for key, case in database.cases():
+        models.update(probe.usage.model for probe in case.dialogue.probes if probe.usage and probe.usage.model)
         if not database.has(manifest.sizes_series, key):
             database.put(
                 manifest.sizes_series,
@@ -65,6 +71,7 @@ def replay_all(
                 finish(*queue.popleft())
     while queue:
         finish(*queue.popleft())
+    manifest.tariff = PriceTable(arms.shared.settings).tariff(models).model_dump(mode="json")
 
 
 def _replay_here(arms: Arms, arm: Arm, case: Case) -> bytes | StrategyFailure:
@@ -84,4 +91,5 @@ def measure_sizes(case: Case, count_tokens: TokenCounter, *, dates: bool = False
         [turn_tokens(turn, count_tokens, dates=dates) for turn in dialogue.turns],
         [preamble + sum(turn_tokens(turn, count_tokens) for turn in probe.current) for probe in dialogue.probes],
         preamble,
+        {position: count_tokens(turn.thinking) for position, turn in enumerate(dialogue.turns) if turn.thinking},
     )

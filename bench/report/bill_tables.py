@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from memtrial.schema.summary import Fit, Recorded, Row, Summary, rows_by_name
+from memtrial.schema.summary import Recorded, Row, Summary
 from memtrial.schema.table import Table, count, dollars, percent, signed, span
 
 RECORDED = "(recorded)"
@@ -18,6 +18,8 @@ def has_server_bill(summary: Summary) -> bool:
 
 
 def prices_note(summary: Summary) -> str:
+    if any(price != summary.tariff["reader"] for price in summary.tariff.get("models", {}).values()):
+        return f"Each call is at its own model's prices ({', '.join(summary.tariff['models'])})."
     dated = summary.tariff["reader"]["dated"]
     return f"At the prices of {summary.tariff['name']}" + (f", dated {dated}." if dated else ".")
 
@@ -47,7 +49,7 @@ def bill_tables(summary: Summary, *, brief: bool = False) -> list[Table]:
 
     lines = [cells(row.name, percent(row.evidence_recall), row, partial(change, row)) for row in rows]
     columns = [
-        *("Strategy", "Recall", "Billed\ntokens" if recorded and recorded.fit else "Input\ntokens", "Cached\nshare"),
+        *("Strategy", "Recall", "Billed\ntokens" if recorded and recorded.calls else "Input\ntokens", "Cached\nshare"),
         *("Input bill\nUS$", "Change", "95% interval"),
         *("Whole bill\nUS$", "Change", "95% interval"),
         "With no\ncache US$",
@@ -69,47 +71,45 @@ def bill_tables(summary: Summary, *, brief: bool = False) -> list[Table]:
 
 def _notes(summary: Summary) -> Iterator[str]:
     against = f" Changes are against {summary.bill_baseline}." if summary.bill_baseline else ""
+    recorded = summary.recorded
+    caching = "estimated from successive prompts"
+    is_anchored = summary.tariff.get("anchored")
+    if is_anchored and recorded and recorded.cached_share is not None:
+        caching = "as the record has it, plus what a row's changes add or take away"
     yield (
-        f"{prices_note(summary)} The bills are with prompt caching, estimated from successive prompts. "
+        f"{prices_note(summary)} The bills are with prompt caching, {caching}. "
         f"The whole bill adds the replies and the strategy's own model use.{against}"
     )
     if has_server_bill(summary):
         yield SERVER_NOTE
     if summary.corpus.is_agent_run:
         yield RECALL_CAVEAT
-    recorded = summary.recorded
     if recorded is None:
         yield "The log has no usage for single calls, so what it lacks, such as tool schemas, is missing from the bill."
         return
     if recorded.calls:
-        by = f" of {', '.join(recorded.models)}" if recorded.models else ""
-        yield f"{RECORDED}: the log's own counts for {recorded.calls:,} calls{by}, at these prices (see --price)."
+        yield f"{RECORDED}: the log's own counts for {recorded.calls:,} calls, at these prices (see --price)."
+    if recorded.counted_replies:
+        yield f"{recorded.counted_replies:,} replies are counted here, as the log's output counts are plainly too low."
     if fit := recorded.fit:
         yield (
-            f"Fitted to {fit.calls:,} calls and applied to every row: the provider counts {fit.tokenizer_ratio:.2f} "
-            f"tokens for each of ours, and {count(fit.hidden_tokens)} a call that the log doesn't show."
+            f"The provider counts {fit.tokenizer_ratio:.2f} tokens for each of ours, and {count(fit.hidden_tokens)} "
+            f"a call that the log doesn't show; that fit is off by {percent(fit.error_per_call)} on a single call."
         )
-        yield _nearness(summary, recorded, fit)
+    if recorded.cache_model_error is not None:
+        yield (
+            "Without the record's hits and misses, the cache model puts the whole history's input bill at "
+            f"{signed(recorded.cache_model_error)} from what was paid."
+        )
     if recorded.trimmed_dialogues:
-        consequence = "They are left out of the fit." if recorded.fit else "Nothing is fitted to that."
+        consequence = "buffer is not what you pay today"
+        if is_anchored and recorded.calls:
+            consequence = "no row gets credit for cutting what was never sent"
+        share = recorded.trimmed_share or 1
+        # The hidden part can outweigh what was trimmed.
+        evidence = f" (their recorded input is {percent(share)} of the logged history)" if share < 1 else ""
         yield (
             f"The agent already trimmed its history in {recorded.trimmed_dialogues:,} of "
-            f"{summary.corpus.dialogues:,} dialogues: their recorded input is {percent(recorded.trimmed_share)} of "
-            f"the logged history, so buffer is not what you pay today. {consequence} "
+            f"{summary.corpus.dialogues:,} dialogues{evidence}, so {consequence}. "
             "If it trims nothing, name the model's tokenizer with --tokenizer."
         )
-
-
-def _nearness(summary: Summary, recorded: Recorded, fit: Fit) -> str:
-    per_call = f"a single call is off by {percent(fit.error_per_call)} on average"
-    buffer = rows_by_name(summary).get("buffer")
-    if not (buffer and buffer.billed_tokens and recorded.billed_tokens and buffer.probes == fit.calls):
-        return f"On those calls the whole history comes to {signed(fit.error)} of the record, and {per_call}."
-    text = (
-        f"buffer's tokens are {signed(buffer.billed_tokens / recorded.billed_tokens - 1)} from the record; {per_call}."
-    )
-    if recorded.cached_share is not None:
-        text += (
-            f" Its cached share is {percent(buffer.cached_share)}, against {percent(recorded.cached_share)} recorded."
-        )
-    return text

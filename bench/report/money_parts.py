@@ -7,9 +7,8 @@ from memtrial.replay.folder.database import Database
 from memtrial.replay.models.prices import Price, Tariff
 from memtrial.schema.manifest import Arm, Manifest
 from memtrial.scoring.bill import REQUESTS, Cost, costs
-from memtrial.scoring.calibration import Calibration
-from memtrial.scoring.recorded import recorded_usage, sized_cases
-from memtrial.scoring.replayed import Replayed, read_replayed
+from memtrial.scoring.calls import Calls, Log
+from memtrial.scoring.replayed import Replayed, read_replayed, sized_cases
 from memtrial.strategies import Turn
 
 TOOL_RESULTS = "Results of "
@@ -23,26 +22,29 @@ Piece = tuple[str, float]
 def money_parts(manifest: Manifest, database: Database, arms: Sequence[Arm]) -> dict[str, dict[str, float]]:
     """By row and part, in dollars for 1,000 requests."""
     tariff = Tariff.model_validate(manifest.tariff)
-    _, calibration = recorded_usage(sized_cases(manifest, database), tariff.reader)
+    log = Log(((case, sizes) for _, case, sizes in sized_cases(manifest, database)), tariff)
     by_name = {arm.name: arm for arm in arms}
     sums = {name: defaultdict[str, float](float) for name in by_name}
     requests = 0
-    for key, case in database.cases():
+    for key, case, sizes in sized_cases(manifest, database):
+        calls = log.calls(case, sizes)
         requests += len(case.dialogue.probes)
         for name, arm in by_name.items():
-            for part, dollars in _dollars(read_replayed(manifest, database, arm, key, case), tariff, calibration):
+            for part, dollars in _dollars(read_replayed(manifest, database, arm, key, case), tariff, calls):
                 sums[name][part] += dollars
     return {name: {part: total / requests * REQUESTS for part, total in own.items()} for name, own in sums.items()}
 
 
-def _dollars(replayed: Replayed, tariff: Tariff, calibration: Calibration) -> Iterator[Piece]:
+def _dollars(replayed: Replayed, tariff: Tariff, calls: Calls) -> Iterator[Piece]:
     dialogue, scores = replayed.case.dialogue, replayed.scores()
     tools = {call.id: call.name for turn in dialogue.turns for call in turn.tool_calls}
-    for number, cost in enumerate(costs(replayed, scores, tariff, calibration)):
-        prompt = _prompt(replayed, number, tools)
-        pieces = [("Billed, but not in the log", max(0, calibration.hidden(dialogue.id)))]
-        pieces += [(part, tokens * calibration.ratio) for part, tokens in prompt]
-        yield from _input_dollars(pieces, cost, tariff.reader.at(cost.billed_tokens))
+    for number, (call, cost) in enumerate(zip(calls.each, costs(replayed, scores, tariff, calls), strict=True)):
+        pieces = [(part, tokens * calls.ratio) for part, tokens in _prompt(replayed, number, tools)]
+        if cost.thinking_tokens:
+            pieces.insert(-len(call.probe.current), ("Earlier thinking", cost.thinking_tokens))
+        hidden = round(cost.billed_tokens - sum(tokens for _, tokens in pieces))
+        pieces.insert(0, ("Billed, but not in the log", max(0, hidden)))
+        yield from _input_dollars(pieces, cost, call.price.at(cost.billed_tokens))
         score = scores[number]
         own = tariff.chat.dollars(score.llm_input_tokens, score.llm_output_tokens)
         own += tariff.embedder.dollars(score.embed_tokens)

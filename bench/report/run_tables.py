@@ -102,7 +102,8 @@ def strategies_table(summary: Summary) -> Table:
     if any(row.timed for row in rows):
         columns["Memory\np50 ms"] = lambda row: milliseconds(row.memory_p50_ms)
     with_facts = max(row.probes_with_facts for row in rows)
-    counts = f"{corpus.dialogues:,} dialogues, {corpus.probes:,} {_UNITS[corpus.per]}"
+    unit = "transcripts" if corpus.transcripts else "dialogues"
+    counts = f"{corpus.independent_dialogues:,} {unit}, {corpus.probes:,} {_UNITS[corpus.per]}"
     if not all(row.error for row in rows):
         counts += f", {with_facts:,} with facts"
     cells = [[cell(row) for cell in columns.values()] for row in rows]
@@ -162,8 +163,11 @@ def _warnings(summary: Summary) -> Iterator[str]:
             f"Warning: {corpus.loop_calls:,} of the {corpus.calls:,} model calls are made inside tool loops, "
             f"and this run does not measure them.{remedy}"
         )
-    if summary.recorded and summary.recorded.models and not summary.settings["price"]:
-        yield f"No price is known for {', '.join(summary.recorded.models)}: add it with --prices."
+    priced = summary.tariff.get("models", {})
+    # A price with no model's beside it is one that the user named.
+    logged = summary.recorded.models if summary.recorded and (priced or not summary.settings["price"]) else []
+    if unpriced := [model for model in logged if model not in priced]:
+        yield f"No price is known for {', '.join(unpriced)}: add it with --prices."
     if unsteady(summary):
         yield f"The machine was busy, so TTFT is unsure: one prompt's varied {summary.reference_spread:.1f}-fold."
     for row in summary.rows:

@@ -51,6 +51,12 @@ class CorpusInfo:
     actions_in_text: bool = False
     tuning: Literal["all", "part"] | None = None
     """How much of it the built-in strategies were tuned on."""
+    transcripts: int | None = None
+    """Where some of the dialogues are stretches or branches of one transcript."""
+
+    @property
+    def independent_dialogues(self) -> int:
+        return self.transcripts or self.dialogues
 
     @property
     def is_agent_run(self) -> bool:

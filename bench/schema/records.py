@@ -23,6 +23,8 @@ class Sizes:
     """For each probe: the system prompt, the tool schemas and the current exchange."""
     preamble: int = 0
     """The system prompt and the tool schemas alone."""
+    thinking: dict[int, int] = field(default_factory=dict)
+    """By position: signed thinking, which is not in `turns`."""
 
 
 @dataclass(frozen=True, slots=True)

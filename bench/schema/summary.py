@@ -214,6 +214,10 @@ class Recorded(Struct, frozen=True, kw_only=True):
     usd_uncached: float | None = None
     usd_cached: float | None = None
     models: list[str] = []
+    cache_model_error: float | None = None
+    """The whole history's input bill by the cache model alone, over the recorded one, less 1."""
+    counted_replies: int = 0
+    """Those whose recorded output was far less than they hold, and that were counted instead."""
     trimmed_dialogues: int = 0
     """Those whose agent sent less than its whole history."""
     trimmed_share: float | None = None

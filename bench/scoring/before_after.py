@@ -26,19 +26,19 @@ _COST_PARTS = ("prompt_tokens", "llm_input_tokens", "llm_output_tokens", "embed_
 
 class ScoreSums:
     def __init__(self) -> None:
-        self._sums: list[Floats] = []
-        self._counts: list[Floats] = []
+        self._sums: dict[str, Floats] = {}
+        self._counts: dict[str, Floats] = {}
 
-    def add(self, dialogue_scores: Sequence[Score]) -> None:
+    def add(self, transcript: str, dialogue_scores: Sequence[Score]) -> None:
         scores = np.array(dialogue_scores, dtype=float).reshape(-1, len(Score._fields))
         measured = ~np.isnan(scores)
-        self._sums.append(scores.sum(axis=0, where=measured))
-        self._counts.append(measured.sum(axis=0, dtype=float))
+        self._sums[transcript] = self._sums.get(transcript, 0) + scores.sum(axis=0, where=measured)
+        self._counts[transcript] = self._counts.get(transcript, 0) + measured.sum(axis=0, dtype=float)
 
     def totals(self) -> Totals:
         if not self._sums:
             return {}
-        sums, counts = np.array(self._sums), np.array(self._counts)
+        sums, counts = np.array(list(self._sums.values())), np.array(list(self._counts.values()))
         return {field: Clustered(sums[:, index], counts[:, index]) for index, field in enumerate(Score._fields)}
 
 

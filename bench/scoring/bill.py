@@ -4,20 +4,19 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from statistics import mean
 from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from memtrial.replay.models.prices import Price, Tariff
-from memtrial.schema.dialogue import Case, Dialogue, Probe, reply_position
+from memtrial.replay.models.prices import Price, Tariff, Tokens
+from memtrial.schema.dialogue import Dialogue
 from memtrial.schema.records import Timing
 from memtrial.schema.summary import Row
 from memtrial.scoring import statistics
-from memtrial.scoring.calibration import Calibration
-from memtrial.scoring.prompt_cache import PromptCache, shared_prefix
+from memtrial.scoring.calls import Calls, transcript_of
+from memtrial.scoring.prompt_cache import shared_prefix
 from memtrial.scoring.recall import Score
 from memtrial.scoring.replayed import Replayed
 from memtrial.scoring.statistics import Clustered
@@ -34,8 +33,9 @@ class Cost(NamedTuple):
     shared_prefix: float
     """With the request before, in our tokens, whatever a provider's rules make of it."""
     billed_tokens: float
-    cached_tokens: int
+    cached_tokens: float
     """Of the billed ones."""
+    thinking_tokens: float
     input_uncached: float
     input_cached: float
     apart_from_prompt: float
@@ -50,55 +50,27 @@ class Cost(NamedTuple):
         return self.input_cached + self.apart_from_prompt
 
 
-def costs(replayed: Replayed, scores: Sequence[Score], tariff: Tariff, calibration: Calibration) -> Iterator[Cost]:
-    case, dialogue = replayed.case, replayed.case.dialogue
-    ratio, hidden = calibration.ratio, calibration.hidden(dialogue.id)
-    cache, minute = PromptCache(tariff.reader, dialogue, replayed.sizes), 0.0
-    for number, (probe, score) in enumerate(zip(dialogue.probes, scores, strict=True)):
-        billed = ratio * score.prompt_tokens + hidden
-        price = tariff.reader.at(billed)
-        shared, cached = 0.0, 0
-        if number:
-            # A peer may drop the system prompt, and no prompt shares more than it has.
-            shared = min(shared_prefix(dialogue, replayed.sizes, replayed.records, number), score.prompt_tokens)
-            minute += max(0, _minutes_between(case, dialogue.probes[number - 1], probe))
-        if (read := cache.request(probe, replayed.records[number], minute)) is not None:
-            # The hidden part leads every prompt, so it is shared too.
-            cached = price.cacheable(int(ratio * min(read, score.prompt_tokens) + hidden))
-        reply = price.dollars(0, _reply_tokens(replayed, probe, ratio))
+def costs(replayed: Replayed, scores: Sequence[Score], tariff: Tariff, calls: Calls) -> Iterator[Cost]:
+    dialogue, sizes, records = replayed.case.dialogue, replayed.sizes, replayed.records
+    cache = calls.new_cache(replayed.arm.budget)
+    for number, (call, record, score) in enumerate(zip(calls.each, records, scores, strict=True)):
+        tokens, prompt = calls.send(cache, call, record, score.prompt_tokens)
+        price = call.price.at(prompt)
+        # A peer may drop the system prompt, and no prompt shares more than it has.
+        shared = min(shared_prefix(dialogue, sizes, records, number), score.prompt_tokens) if number else 0
         own_chat = tariff.chat.dollars(score.llm_input_tokens, score.llm_output_tokens)
         own_embedding = tariff.embedder.dollars(score.embed_tokens)
         yield Cost(
-            history_turns=probe.at,
+            history_turns=call.probe.at,
             prompt_tokens=score.prompt_tokens,
             shared_prefix=shared,
-            billed_tokens=billed,
-            cached_tokens=cached,
-            input_uncached=price.dollars(billed),
-            input_cached=price.dollars(billed, 0, cached),
-            apart_from_prompt=reply + own_chat + own_embedding,
+            billed_tokens=tokens.input,
+            cached_tokens=0 if price.cache_read is None else tokens.read,
+            thinking_tokens=cache.thinking_tokens,
+            input_uncached=price.charge(Tokens(tokens.input), prompt),
+            input_cached=price.charge(tokens, prompt),
+            apart_from_prompt=price.charge(Tokens(output=call.output), prompt) + own_chat + own_embedding,
         )
-
-
-def _reply_tokens(replayed: Replayed, probe: Probe, ratio: float) -> float:
-    """The recorded count, which includes reasoning, or else the length of the dialogue's own reply."""
-    if probe.usage and probe.usage.output_tokens is not None:
-        return probe.usage.output_tokens
-    position = reply_position(replayed.case.dialogue, probe)
-    return 0 if position is None else ratio * replayed.sizes.turns[position]
-
-
-def _minutes_between(case: Case, earlier: Probe, later: Probe) -> float:
-    then, now = _time_of(case, earlier), _time_of(case, later)
-    return (now - then).total_seconds() / 60 if now and then else 0
-
-
-def _time_of(case: Case, probe: Probe) -> datetime | None:
-    if not case.per_call:
-        return probe.query.time
-    # A call is made when the last message of its prompt arrives. Some logs date only the replies.
-    reply = reply_position(case.dialogue, probe)
-    return probe.current[-1].time or (None if reply is None else case.dialogue.turns[reply].time)
 
 
 @dataclass
@@ -115,15 +87,16 @@ class Bill:
         self._price = price
         self._counted = {(t.dialogue, t.probe): t for t in timings if t.cached_tokens is not None and t.input_tokens}
         self._sampled: list[tuple[Timing, Cost]] = []
-        self._requests: list[int] = []
-        self._sums: defaultdict[str, list[float]] = defaultdict(list)
+        self._sums: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+        """By transcript and figure."""
         self._groups: dict[int, _Group] = {}
 
     def add(self, dialogue: Dialogue, dialogue_costs: Iterable[Cost]) -> None:
         costs = list(dialogue_costs)
-        self._requests.append(len(costs))
+        sums = self._sums[transcript_of(dialogue)]
+        sums["requests"] += len(costs)
         for figure in _SUMMED:
-            self._sums[figure].append(sum(getattr(cost, figure) for cost in costs))
+            sums[figure] += sum(getattr(cost, figure) for cost in costs)
         for probe, cost in zip(dialogue.probes, costs, strict=True):
             key = int(math.log(cost.history_turns + 1, _GROUP_GROWTH))
             group = self._groups.setdefault(key, _Group(cost.history_turns))
@@ -134,7 +107,7 @@ class Bill:
                 self._sampled.append((timing, cost))
 
     def per_request(self, figure: str) -> Clustered:
-        return Clustered(np.array(self._sums[figure], float), np.array(self._requests, float))
+        return Clustered(*(np.array([own[name] for own in self._sums.values()]) for name in (figure, "requests")))
 
     def with_money(self, row: Row, *, calibrated: bool) -> Row:
         billed = self.per_request("billed_tokens").mean

@@ -1,6 +1,6 @@
 """From our token counts to the provider's, fitted to the usage that a log records.
 
-recorded input = ratio × the whole logged prompt + hidden
+recorded prompt = ratio × the whole logged prompt + its thinking + hidden
 
 The ratio is between the tokenizers, and is one for the corpus. The hidden part is what the log lacks, such as tool
 schemas. Each dialogue has its own, and it is never negative.
@@ -26,7 +26,7 @@ _FALLEN = 0.7
 
 @dataclass(frozen=True)
 class Counts:
-    """One dialogue's input tokens, call by call."""
+    """One dialogue's input tokens, call by call, without the thinking."""
 
     logged: Floats
     recorded: Floats
@@ -95,6 +95,26 @@ def falls_short(logged: float, recorded: float) -> bool:
 
 def was_trimmed(counts: Counts) -> bool:
     return falls_short(counts.logged.sum(), counts.recorded.sum()) or _stops_growing(counts) or _falls(counts)
+
+
+def never_sent(counts: Counts, ratio: float) -> Floats:
+    """For each call, the provider's tokens of logged history that the agent had already left out.
+
+    Tokenizers differ more on some text than on other, so short of a trimmed dialogue only a plain drop counts.
+    """
+    expected = ratio * counts.logged
+    lacking = np.maximum(expected + first_hidden(counts, ratio) - counts.recorded, 0)
+    if was_trimmed(counts):
+        return np.asarray(lacking)
+    logged_growth, recorded_growth = np.diff(expected, prepend=0), np.diff(counts.recorded, prepend=0)
+    drops = logged_growth - recorded_growth
+    is_plain = (drops >= _TELLING_GROWTH) & (recorded_growth < _WELL_SHORT * logged_growth)
+    return np.asarray(np.minimum(lacking, np.cumsum(drops * is_plain)))
+
+
+def first_hidden(counts: Counts, ratio: float) -> float:
+    """The first call shows the hidden part best, as it has the least history to be wrong about."""
+    return max(0.0, float(counts.recorded[0] - ratio * counts.logged[0]))
 
 
 def _stops_growing(counts: Counts) -> bool:

@@ -10,6 +10,7 @@ from memtrial.schema.dialogue import Dialogue, Probe, current_positions, reply_p
 from memtrial.schema.record_packing import common_length
 from memtrial.schema.records import Record, Sizes
 from memtrial.scoring.recall import tokens_as_sent
+from memtrial.scoring.thinking import Thinking
 from memtrial.strategies import Turn
 from memtrial.strategies.engine.breakpoints import LOOK_BACK, Breakpoints, reaches
 from memtrial.strategies.engine.history import Fragment
@@ -19,6 +20,8 @@ from memtrial.strategies.messages.turn import PLACEHOLDER
 
 _Key = tuple[int | str, Fragment | None]
 """A turn's position or a made-up message's role, and the text that stands there if it is not the turn's own."""
+_WITH_THINKING = Fragment("", -1)
+"""In a key: the whole turn, and its thinking too."""
 _MADE_UP = {"user": Turn("", "user", PLACEHOLDER), "assistant": Turn("", "assistant", PLACEHOLDER)}
 
 
@@ -66,52 +69,106 @@ def sent_positions(dialogue: Dialogue, probe: Probe, context: Context) -> list[i
 class _Prompt(NamedTuple):
     keys: list[_Key]
     turns: list[Turn]
+    positions: list[int]
+    """A made-up message has that of the turn that it precedes."""
     shortened: int
     """The length up to the last stub or excerpt."""
 
 
 @dataclass(slots=True)
 class _Prefix:
-    tokens: int
+    tokens: float
     used: float | None = None
     """The minute at which the provider last stored or read it. None if it never did."""
     longer: dict[Hashable, "_Prefix"] = field(default_factory=dict)
 
 
 class PromptCache:
-    """Each prompt is walked only from where it leaves the one before."""
+    """Each prompt is walked only from where it leaves the one before.
 
-    def __init__(self, price: Price, dialogue: Dialogue, sizes: Sizes) -> None:
-        self._price = price
+    Tokens are the provider's, `ratio` for each of ours, without the part that the log doesn't show.
+    """
+
+    def __init__(
+        self, dialogue: Dialogue, sizes: Sizes, thinking: Thinking, ratio: float = 1, budget: int | None = None
+    ) -> None:
         self._dialogue = dialogue
         self._sizes = sizes
+        self._thinking = thinking
+        self._ratio = ratio
+        self._budget = budget
+        self._last = _Prompt([], [], [], 0)
         self._keys: list[_Key] = []
+        """The last prompt's, with its thinking."""
         self._path: list[_Prefix] = []
         """The last prompt's prefixes, by their length. The first is the system prompt and the tools."""
         self._minute = 0.0
+        self._life: float | None = None
         self._breakpoints = Breakpoints()
+        self._end = self._thinking_from = 0
+        self.rewritten = False
+        """Whether the last prompt changed or dropped a message of the one before."""
+        self.thinking_tokens = 0
+        """Of the last prompt."""
 
-    def request(self, probe: Probe, record: Record, minute: float) -> int | None:
+    def request(self, probe: Probe, record: Record, price: Price, minute: float) -> float | None:
         """How many leading tokens are read. None if not even the system prompt is."""
         prompt = _prompt(self._dialogue, probe, record)
-        shared = common_length(self._keys, prompt.keys)
-        if self._price.cache_rule == "prefix" and self._path:
+        shared = common_length(self._last.keys, prompt.keys)
+        self.rewritten = shared < len(self._last.keys)
+        keys = prompt.keys
+        if self._thinking.tokens:
+            keys = self._with_thinking(probe, record, keys)
+            shared = common_length(self._keys, keys)
+        if price.cache_rule == "prefix" and self._path:
             # All of the last prompt was used. What lies before the fork stays on the path, and is dated when it leaves.
             for prefix in self._path[shared:]:
                 prefix.used = self._minute
-        self._path = self._path[: shared + 1] or [_Prefix(self._sizes.preamble + record.context.tool_tokens)]
+        opening = self._ratio * (self._sizes.preamble + record.context.tool_tokens)
+        self._path = self._path[: shared + 1] or [_Prefix(opening)]
         known = shared
-        for key in prompt.keys[shared:]:
+        for key in keys[shared:]:
             known += key in self._path[-1].longer
             self._path.append(self._extended(self._path[-1], key))
-        self._keys, self._minute = prompt.keys, minute
-        if self._price.cache_rule == "breakpoints":
+        self._last, self._keys, self._minute, self._life = prompt, keys, minute, price.cache_minutes
+        if price.cache_rule == "breakpoints":
             read = self._at_breakpoints(prompt, shared)
-        elif self._price.cache_rule == "units":
+        elif price.cache_rule == "units":
             read = self._in_units(probe, known)
         else:
             read = self._longest_alive(range(known, shared - 1, -1))
         return None if read is None else self._path[read].tokens
+
+    def tokens_before(self, place: float) -> float:
+        """Of the last prompt. A place is a turn's position, and a fraction of that turn."""
+        position, fraction = divmod(place, 1)
+        start, end = (self._path[bisect_left(self._last.positions, p)].tokens for p in (position, position + 1))
+        return start + fraction * (end - start)
+
+    def place_of(self, tokens: float) -> float:
+        """How far so many tokens reach in the last prompt, which must be the whole history."""
+        length = bisect_left(self._path, tokens, key=lambda prefix: prefix.tokens)
+        if length in (0, len(self._path)):
+            return min(length, len(self._keys))
+        start, end = self._path[length - 1].tokens, self._path[length].tokens
+        return length - (end - tokens) / (end - start)
+
+    def _with_thinking(self, probe: Probe, record: Record, keys: list[_Key]) -> list[_Key]:
+        """Thinking goes with its reply. Claude's also goes after any cut, unless the prompt is a peer's."""
+        thinking, end = self._thinking, current_positions(self._dialogue, probe).stop or probe.at
+        new = [key for key in keys[len(self._last.keys) :] if isinstance(key[0], int)]
+        is_bound = thinking.is_signed and record.sent is None
+        if is_bound and (self.rewritten or new != [(position, None) for position in range(self._end, end)]):
+            self._thinking_from = end
+        self._end = end
+        sent = {p: n for p, n in thinking.billed(end).items() if p >= self._thinking_from}
+        sent = {p: sent[p] for p, fragment in keys if isinstance(p, int) and p in sent and fragment is None}
+        remembered = record.context.tokens + sum(tokens for p, tokens in sent.items() if p < probe.at)
+        if is_bound and self._budget is not None and remembered > self._budget:
+            self._thinking_from = max(self._thinking_from, probe.at)
+            sent = {p: tokens for p, tokens in sent.items() if p >= probe.at}
+        self.thinking_tokens = sum(sent.values())
+        return [(key[0], _WITH_THINKING) if key[0] in sent else key for key in keys]
 
     def _at_breakpoints(self, prompt: _Prompt, shared: int) -> int | None:
         marks = [0, *self._breakpoints.place(prompt.turns, shared, prompt.shortened)]
@@ -134,7 +191,10 @@ class PromptCache:
     def _extended(self, prefix: _Prefix, key: _Key) -> _Prefix:
         if (longer := prefix.longer.get(key)) is None:
             place, fragment = key
-            tokens = fragment.tokens if fragment else self._sizes.turns[int(place)]
+            if fragment is _WITH_THINKING:
+                tokens = self._ratio * self._sizes.turns[int(place)] + self._thinking.tokens[int(place)]
+            else:
+                tokens = self._ratio * (fragment.tokens if fragment else self._sizes.turns[int(place)])
             longer = prefix.longer[key] = _Prefix(prefix.tokens + tokens)
         return longer
 
@@ -142,7 +202,7 @@ class PromptCache:
         return next(filter(self._is_alive, longest_first), None)
 
     def _is_alive(self, length: int) -> bool:
-        used, life = self._path[length].used, self._price.cache_minutes
+        used, life = self._path[length].used, self._life
         return used is not None and (life is None or self._minute - used <= life)
 
     def _use(self, lengths: Iterable[int]) -> None:
@@ -169,5 +229,6 @@ def _prompt(dialogue: Dialogue, probe: Probe, record: Record) -> _Prompt:
     for index, role, fragment in reversed(made_up):
         keys.insert(index, (role, fragment))
         turns.insert(index, _MADE_UP[role])
+        sent.insert(index, sent[index] if index < len(sent) else probe.at)
         shortened += index < shortened
-    return _Prompt(keys, turns, shortened)
+    return _Prompt(keys, turns, sent, shortened)

@@ -1,105 +1,73 @@
-"""What a log says was really billed, and the calibration that follows from it."""
+"""What a log says was really billed, and how near the cache model comes to that by itself."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
-from statistics import fmean
+from collections import defaultdict
 
-import numpy as np
 from msgspec.structs import replace
 
-from memtrial.replay.folder.database import Database
-from memtrial.replay.models.prices import Price
-from memtrial.schema.dialogue import Case, Dialogue, Usage
-from memtrial.schema.manifest import Manifest
-from memtrial.schema.records import Sizes
+from memtrial.replay.models.prices import Tokens
 from memtrial.schema.summary import Recorded
+from memtrial.scoring.anchor import prompt_size
 from memtrial.scoring.bill import REQUESTS
-from memtrial.scoring.calibration import Calibration, Counts, calibrate, falls_short, goodness, was_trimmed
+from memtrial.scoring.calibration import goodness
+from memtrial.scoring.calls import Calls, Log, whole_history, whole_sizes
 
 
-def sized_cases(manifest: Manifest, database: Database) -> Iterator[tuple[Case, Sizes]]:
-    for key, case in database.cases():
-        if sizes := database.sizes(manifest.sizes_series, key):
-            yield case, sizes
+class RecordedBill:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._calls = 0
+        self._sums = defaultdict[str, float](float)
+        self._models: set[str] = set()
 
+    def add(self, calls: Calls) -> None:
+        if not any(call.anchor for call in calls.each):
+            return
+        sums, cache = self._sums, calls.new_cache(anchored=False)
+        for call, modelled, size in zip(
+            calls.each, calls.unanchored, whole_sizes(calls.dialogue, calls.sizes), strict=True
+        ):
+            estimate, _ = calls.send(cache, modelled, whole_history(call.probe), size)
+            if call.anchor is None:
+                continue
+            usage, paid, prompt = call.anchor.usage, call.anchor.paid, prompt_size(call.anchor.usage)
+            self._calls += 1
+            self._models.update(filter(None, [usage.model]))
+            sums["tokens"] += paid.input
+            sums["read"] += paid.read
+            sums["output"] += call.output
+            sums["with_output"] += usage.output_tokens is not None
+            sums["counted_replies"] += call.output_was_counted
+            sums["input_uncached"] += call.price.charge(Tokens(paid.input), prompt)
+            sums["input_cached"] += call.price.charge(paid, prompt)
+            sums["replies"] += call.price.charge(Tokens(output=call.output), prompt)
+            sums["estimate"] += call.price.charge(estimate)
 
-def recorded_usage(cases: Iterable[tuple[Case, Sizes]], price: Price) -> tuple[Recorded | None, Calibration]:
-    usages: list[Usage] = []
-    untrimmed: dict[str, Counts] = {}
-    trimmed: list[tuple[float, float]] = []
-    for case, sizes in cases:
-        dialogue = case.dialogue
-        history = [0, *accumulate(sizes.turns)]
-        # A count of 0 is a logger's placeholder.
-        counted = [
-            (history[probe.at] + fixed, probe.usage)
-            for probe, fixed in zip(dialogue.probes, sizes.fixed, strict=True)
-            if probe.usage and probe.usage.input_tokens > 0
-        ]
-        if counted:
-            usages += [usage for _, usage in counted]
-            counts = Counts(
-                logged=np.array([logged for logged, _ in counted], float),
-                recorded=np.array([usage.input_tokens for _, usage in counted], float),
-            )
-            if was_trimmed(counts):
-                trimmed.append((float(counts.logged.sum()), float(counts.recorded.sum())))
-            else:
-                untrimmed[dialogue.id] = counts
-        elif total := dialogue.recorded_input_tokens:
-            logged = _logged_total(dialogue, history, sizes.preamble)
-            if falls_short(logged, total):
-                trimmed.append((logged, total))
-    calibration = calibrate(untrimmed)
-    if not usages and not trimmed:
-        return None, calibration
-    recorded = replace(
-        _billed(usages, price) if usages else Recorded(),
-        trimmed_dialogues=len(trimmed),
-        trimmed_share=sum(sent for _, sent in trimmed) / sum(logged for logged, _ in trimmed) if trimmed else None,
-        fit=goodness(calibration, untrimmed) if untrimmed else None,
-    )
-    return recorded, calibration
-
-
-def _logged_total(dialogue: Dialogue, history: Sequence[int], preamble: int) -> int:
-    """What all its calls would take with the whole history."""
-    calls = [position for position, turn in enumerate(dialogue.turns) if position and turn.role == "assistant"]
-    return sum(preamble + history[position] for position in calls)
-
-
-def _billed(usages: Sequence[Usage], price: Price) -> Recorded:
-    tokens = sum(usage.input_tokens for usage in usages) / len(usages)
-    input_uncached = fmean(price.at(usage.input_tokens).dollars(usage.input_tokens) for usage in usages) * REQUESTS
-    cached_share = input_cached = uncached = cached = output_tokens = None
-    # Providers leave the count out when nothing was cached, so only a log with none at all doesn't tell.
-    if any(usage.cached_tokens is not None for usage in usages):
-        cached_share = sum(usage.cached_tokens or 0 for usage in usages) / len(usages) / tokens
-        input_cached = (
-            sum(_input_dollars(usage, price.at(usage.input_tokens)) for usage in usages) / len(usages) * REQUESTS
+    def row(self) -> Recorded | None:
+        log = self._log
+        if not self._calls and not log.trimmed:
+            return None
+        logged, sent = (sum(own[column] for own in log.trimmed) for column in (0, 1))
+        return replace(
+            self._billed() if self._calls else Recorded(),
+            trimmed_dialogues=len(log.trimmed),
+            trimmed_share=sent / logged if log.trimmed else None,
+            fit=goodness(log.calibration, log.untrimmed) if log.untrimmed else None,
         )
-    if outputs := [usage.output_tokens for usage in usages if usage.output_tokens is not None]:
-        output_tokens = sum(outputs) / len(outputs)
-        replies = price.dollars(0, output_tokens) * REQUESTS
-        uncached = input_uncached + replies
-        cached = None if input_cached is None else input_cached + replies
-    return Recorded(
-        calls=len(usages),
-        billed_tokens=tokens,
-        output_tokens=output_tokens,
-        cached_share=cached_share,
-        usd_input_uncached=input_uncached,
-        usd_input_cached=input_cached,
-        usd_uncached=uncached,
-        usd_cached=cached,
-        models=sorted({usage.model for usage in usages if usage.model}),
-    )
 
-
-def _input_dollars(usage: Usage, price: Price) -> float:
-    read = usage.cached_tokens or 0
-    if usage.cache_write_tokens is None or price.cache_write is None:
-        return price.dollars(usage.input_tokens, 0, read)
-    written = usage.cache_write_tokens
-    fresh = usage.input_tokens - read - written
-    return price.dollars(fresh) + price.dollars(read, 0, read) + written * price.cache_write / 1e6
+    def _billed(self) -> Recorded:
+        mean = {figure: total / self._calls for figure, total in self._sums.items()}
+        has_cache, has_output = self._log.records_cache, bool(mean["with_output"])
+        uncached, cached, replies = (mean[name] * REQUESTS for name in ("input_uncached", "input_cached", "replies"))
+        return Recorded(
+            calls=self._calls,
+            billed_tokens=mean["tokens"],
+            output_tokens=mean["output"] if has_output else None,
+            cached_share=mean["read"] / mean["tokens"] if has_cache else None,
+            usd_input_uncached=uncached,
+            usd_input_cached=cached if has_cache else None,
+            usd_uncached=uncached + replies if has_output else None,
+            usd_cached=cached + replies if has_cache and has_output else None,
+            models=sorted(self._models),
+            cache_model_error=mean["estimate"] / mean["input_cached"] - 1 if has_cache and cached else None,
+            counted_replies=int(self._sums["counted_replies"]),
+        )

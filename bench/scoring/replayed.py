@@ -8,6 +8,7 @@ from memtrial.schema.dialogue import Case
 from memtrial.schema.manifest import Arm, Manifest
 from memtrial.schema.records import Record, Sizes, Timing
 from memtrial.scoring.recall import Score, score_dialogue
+from memtrial.strategies.errors import MemtrialError
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,13 @@ class Replayed:
 
 def read_replayed(manifest: Manifest, database: Database, arm: Arm, key: str, case: Case) -> Replayed:
     return Replayed(arm, case, *database.replayed(manifest, arm, key))
+
+
+def sized_cases(manifest: Manifest, database: Database) -> Iterator[tuple[str, Case, Sizes]]:
+    for key, case in database.cases():
+        if (sizes := database.sizes(manifest.sizes_series, key)) is None:
+            raise MemtrialError("the run lacks some records: run it again to finish it")
+        yield key, case, sizes
 
 
 def all_replayed(manifest: Manifest, database: Database) -> Iterator[Replayed]:

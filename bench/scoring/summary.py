@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,10 @@ from memtrial.scoring import statistics
 from memtrial.scoring.answers import answer_summary
 from memtrial.scoring.before_after import ScoreSums, Totals, choose_pair, compare
 from memtrial.scoring.bill import Bill, costs
+from memtrial.scoring.calls import Log, transcript_of
 from memtrial.scoring.recall import Score
-from memtrial.scoring.recorded import recorded_usage, sized_cases
-from memtrial.scoring.replayed import all_replayed, all_timings
+from memtrial.scoring.recorded import RecordedBill
+from memtrial.scoring.replayed import all_timings, read_replayed, sized_cases
 
 _WITH_INTERVALS = {
     "memory_tokens": math.inf,
@@ -36,15 +38,22 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
     timings, pairs = all_timings(manifest, database), _pairs(manifest)
     timings_of = {arm.name: [timing for timing in timings if timing.strategy == arm.name] for arm in manifest.arms}
     tariff = Tariff.model_validate(manifest.tariff)
-    recorded, calibration = recorded_usage(sized_cases(manifest, database), tariff.reader)
+    log = Log(((case, sizes) for _, case, sizes in sized_cases(manifest, database)), tariff)
 
-    healthy = [arm.name for arm in manifest.arms if arm.error is None]
-    bills = {name: Bill(tariff.reader, timings_of[name]) for name in healthy}
-    sums = {name: ScoreSums() for name in healthy}
-    for replayed in all_replayed(manifest, database):
-        name, scores = replayed.arm.name, replayed.scores()
-        sums[name].add(scores)
-        bills[name].add(replayed.case.dialogue, costs(replayed, scores, tariff, calibration))
+    healthy = [arm for arm in manifest.arms if arm.error is None]
+    bills = {arm.name: Bill(tariff.reader, timings_of[arm.name]) for arm in healthy}
+    sums = {arm.name: ScoreSums() for arm in healthy}
+    recorded_bill, transcripts = RecordedBill(log), []
+    for key, case, sizes in sized_cases(manifest, database):
+        calls = log.calls(case, sizes)
+        recorded_bill.add(calls)
+        transcripts.append(transcript_of(case.dialogue))
+        for arm in healthy:
+            replayed = read_replayed(manifest, database, arm, key, case)
+            scores = replayed.scores()
+            sums[arm.name].add(transcripts[-1], scores)
+            bills[arm.name].add(case.dialogue, costs(replayed, scores, tariff, calls))
+    recorded, independent = recorded_bill.row(), len(set(transcripts))
     totals = {name: own.totals() for name, own in sums.items()}
 
     before = pairs[0][0] if pairs and pairs[0][0] in bills else None
@@ -53,7 +62,7 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
     for arm in manifest.arms:
         row = _row(arm, totals.get(arm.name, {}), timings_of[arm.name])
         if bill := bills.get(arm.name):
-            row = bill.with_money(row, calibrated=bool(recorded and recorded.fit))
+            row = bill.with_money(row, calibrated=bool(recorded and recorded.calls))
             if before:
                 row = bill.with_break_even(row, bills[before])
             if bill_baseline:
@@ -64,7 +73,7 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
     return Summary(
         schema=SCHEMA,
         status=manifest.status,
-        corpus=manifest.corpus,
+        corpus=replace(manifest.corpus, transcripts=independent if independent < len(transcripts) else None),
         settings={**manifest.settings, "corpus": manifest.corpus.name, "prices": None},
         models=manifest.models,
         machine=manifest.machine,

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from helpers import need
 
 import memtrial
 from memtrial.schema.summary import rows_by_name
@@ -55,12 +56,31 @@ def test_swe_comes_near_its_record(real_data, o200k, tmp_path, capsys):
     run = measure("swe", tmp_path, tokenizer=o200k)
     buffer, recorded = run.figures.rows[0], run.figures.recorded
     assert (buffer.probes, round(recorded.billed_tokens * recorded.calls)) == (2230, 41_545_372)
-    assert buffer.billed_tokens == pytest.approx(recorded.billed_tokens, rel=0.03)
+    assert buffer.usd_input_cached == pytest.approx(recorded.usd_input_cached, rel=0.02)
     text = shown(run, capsys)
-    assert "(recorded)" in text and "against 86.8% recorded" in text and "already trimmed" not in text
+    assert "(recorded)" in text and "the cache model puts" in text and "already trimmed" not in text
     assert "memtrial.Conversation('window', tokenizer='o200k_base', actions_in_text=True)" in (
         run.recommend(min_recall=0, by="tokens").text
     )
+
+
+def test_entire_costs_what_was_paid(real_data, o200k, tmp_path):
+    figures = memtrial.run("entire", "buffer", reader="none", timed=0, tokenizer=o200k, out=tmp_path).figures
+    recorded = figures.recorded
+    assert (recorded.calls, round(recorded.billed_tokens * recorded.calls)) == (2036, 207_041_535)
+    assert recorded.usd_input_cached * 2.036 == pytest.approx(161.73, abs=0.005)
+    assert figures.rows[0].usd_input_cached == pytest.approx(recorded.usd_input_cached, rel=0.02)
+    assert figures.corpus.independent_dialogues == 20
+
+
+@pytest.mark.parametrize(("name", "calls", "tokens"), [("codex-crud", 5, 47_257), ("pi-large", 439, 47_526_750)])
+def test_other_agents_logs_cost_what_was_paid(real_data, o200k, tmp_path, name, calls, tokens):
+    log = real_data.parent / "samples" / "coding-agents" / f"{name}.jsonl"
+    need(log.is_file(), f"{log.name} is not beside the corpora")
+    figures = memtrial.run(log, "buffer", reader="none", timed=0, tokenizer=o200k, out=tmp_path).figures
+    recorded = figures.recorded
+    assert (recorded.calls, round(recorded.billed_tokens * recorded.calls)) == (calls, tokens)
+    assert figures.rows[0].usd_input_cached == pytest.approx(recorded.usd_input_cached, rel=0.02)
 
 
 def test_an_agent_that_already_trims_is_named(tmp_path, capsys):
@@ -72,7 +92,7 @@ def test_an_agent_that_already_trims_is_named(tmp_path, capsys):
     (log := tmp_path / "log.jsonl").write_text(json.dumps({"messages": messages}))
     run = measure(log, tmp_path / "run")
     assert "already trimmed its history in 1 of 1" in shown(run, capsys)
-    assert run.figures.rows[0].billed_tokens is None
+    assert run.figures.rows[0].billed_tokens == 1100
 
 
 def test_the_typed_summary_can_be_indexed_like_its_file(coding):

@@ -45,6 +45,15 @@ def test_the_model_that_read_most_sets_the_price_unless_one_is_named(tmp_path, o
     assert run(log, **options).figures.tariff["name"] == name
 
 
+@pytest.mark.parametrize(("options", "dollars"), [({}, (5 + 0.15 + 5) / 3), ({"price": "gpt-4.1-mini"}, 0.4)])
+def test_each_call_has_its_own_models_price_unless_one_is_named(tmp_path, capsys, options, dollars):
+    done = run(write_log(tmp_path, (OPUS, 1000), ("gpt-4o-mini", 1000), ("unheard-of", 1000)), **options)
+    assert [done.figures.recorded.usd_uncached, done.figures.rows[0].usd_uncached] == pytest.approx([dollars] * 2)
+    assert list(done.figures.tariff["models"]) == ([] if options else [OPUS, "gpt-4o-mini"])
+    done.show()
+    assert ("No price is known for unheard-of:" in " ".join(capsys.readouterr().out.split())) == (not options)
+
+
 def test_a_model_of_the_users_own_price_file_is_found(tmp_path):
     (prices := tmp_path / "prices.toml").write_text("[mine]\ninput = 7")
     assert run(write_log(tmp_path, ("mine", 1000)), prices=prices).figures.recorded.usd_uncached == pytest.approx(7)

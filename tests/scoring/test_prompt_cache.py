@@ -8,6 +8,7 @@ from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
 from memtrial.schema.records import Record, Sizes
 from memtrial.scoring.prompt_cache import PromptCache
 from memtrial.scoring.recall import score_dialogue
+from memtrial.scoring.thinking import Thinking
 from memtrial.strategies.engine.history import Fragment
 from memtrial.strategies.engine.packing import Context
 
@@ -18,11 +19,11 @@ STUB = Fragment("stub", 1, stub=True)
 def reads(rule, *calls, tool_tokens=0):
     """A call is the position of its question, those of its stubs, and its minute."""
     price = Price(input=1, cache_read=0.1, cache_minutes=5, cache_rule=rule)
-    cache = PromptCache(price, Dialogue("d", TURNS, ()), Sizes([10] * 120, [], 100))
+    cache = PromptCache(Dialogue("d", TURNS, ()), Sizes([10] * 120, [], 100), Thinking())
     found = []
     for at, stubs, minute in calls:
         context = Context(0, list(range(at)), dict.fromkeys(stubs, STUB), tool_tokens=tool_tokens)
-        found.append(cache.request(Probe("p", at, TURNS[at : at + 1]), Record(context), minute))
+        found.append(cache.request(Probe("p", at, TURNS[at : at + 1]), Record(context), price, minute))
     return found
 
 

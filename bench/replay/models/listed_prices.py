@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices
 
 _CLAUDE_MINIMUMS = ((r"(opus|fable|mythos)-5|-5-5", 512), (r"opus-4-7", 2048), (r"opus-4-[56]|haiku-4-5", 4096))
-_FIELDS = ("input", "output", "cache_read", "cache_write")
+_FIELDS = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
+_KEPT_FOR_A_DAY = re.compile(r"gpt-(4-1|5|5-codex|5-[1-4](-codex.*|-chat.*)?|5-5.*)$")
+"""OpenAI's models with extended retention, which is their default."""
 _HOSTS = {"bedrock": "aws", "bedrock_converse": "aws", "azure_openai": "azure", "xai": "x-ai", "mistralai": "mistral"}
 _BEDROCK_ID = re.compile(r"([a-z-]+\.)?(anthropic|amazon|meta|mistral|openai|qwen|deepseek)\.")
 
@@ -29,7 +31,7 @@ def _cache_rules(model: str, *, writes: bool) -> dict[str, Any]:
     if "gpt" in name and writes:
         # From GPT-5.6, OpenAI charges for writes and keeps them longer.
         return {"cache_minimum": 1024, "cache_minutes": 30}
-    return {"cache_minimum": 1024, "cache_block": 128, "cache_minutes": 5}
+    return {"cache_minimum": 1024, "cache_block": 128, "cache_minutes": 24 * 60 if _KEPT_FOR_A_DAY.search(name) else 5}
 
 
 class Listing(NamedTuple):

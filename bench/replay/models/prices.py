@@ -1,11 +1,13 @@
 """A model's price, and where a run finds it: the user's file, the pinned table, and then genai-prices."""
 
+from collections.abc import Iterable
 from datetime import date
 from importlib.resources import as_file, files
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import (
+    Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -20,6 +22,21 @@ REFERENCE_MODEL = "gpt-4.1-mini"
 """Prices a run in which neither the log's model nor the reader is in the table."""
 
 
+class Tokens(NamedTuple):
+    """One call's tokens, by the rate that each is paid at."""
+
+    uncached: float = 0
+    read: float = 0
+    written: float = 0
+    """For the cache's usual life."""
+    written_for_an_hour: float = 0
+    output: float = 0
+
+    @property
+    def input(self) -> float:
+        return self.uncached + self.read + self.written + self.written_for_an_hour
+
+
 class Tier(Strict):
     """The rates of a whole request whose prompt is longer than `above` tokens. One left out stays as it was."""
 
@@ -28,6 +45,7 @@ class Tier(Strict):
     output: NonNegativeFloat | None = None
     cache_read: NonNegativeFloat | None = None
     cache_write: NonNegativeFloat | None = None
+    cache_write_1h: NonNegativeFloat | None = None
 
 
 class Price(Strict):
@@ -37,6 +55,7 @@ class Price(Strict):
     output: NonNegativeFloat = 0
     cache_read: NonNegativeFloat | None = None
     cache_write: NonNegativeFloat | None = None
+    cache_write_1h: NonNegativeFloat | None = None
     cache_minimum: NonNegativeInt = 0
     cache_block: PositiveInt = 1
     cache_minutes: PositiveFloat | None = None
@@ -55,7 +74,7 @@ class Price(Strict):
         return self.model_copy(update=rates) if rates else self
 
     def without_cache(self) -> "Price":
-        uncached = {"cache_read": None, "cache_write": None}
+        uncached = dict.fromkeys(("cache_read", "cache_write", "cache_write_1h"))
         tiers = tuple(tier.model_copy(update=uncached) for tier in self.tiers)
         return self.model_copy(update={**uncached, "tiers": tiers})
 
@@ -65,15 +84,27 @@ class Price(Strict):
             return 0
         return shared_prefix // self.cache_block * self.cache_block
 
-    def dollars(self, prompt: float, output: float = 0, cached: float | None = None) -> float:
-        """At the base rates: for one request, call `at` first.
+    def charge(self, tokens: Tokens, prompt: float | None = None) -> float:
+        """One call's dollars. `prompt` picks the tier where the input adds up several passes over the prompt."""
+        return self.at(tokens.input if prompt is None else prompt)._at_base_rates(tokens)
 
-        With `cached` given, caching is on: the rest of a long enough prompt is written to the cache.
-        """
-        writes = cached is not None and self.cache_write is not None and prompt >= self.cache_minimum
-        fresh = self.cache_write if writes and self.cache_write is not None else self.input
+    def split(self, prompt: float, read: float, hour_share: float = 0) -> Tokens:
+        """With caching on: the rest of a long enough prompt is written, and this share of that for an hour."""
+        if self.cache_write is None or prompt < self.cache_minimum:
+            return Tokens(prompt - read, read)
+        return Tokens(0, read, (prompt - read) * (1 - hour_share), (prompt - read) * hour_share)
+
+    def dollars(self, prompt: float, output: float = 0, cached: float | None = None) -> float:
+        """At the base rates: for one request, call `at` first. With `cached` given, caching is on."""
+        tokens = Tokens(prompt) if cached is None else self.split(prompt, cached)
+        return self._at_base_rates(tokens._replace(output=output))
+
+    def _at_base_rates(self, tokens: Tokens) -> float:
         read = self.input if self.cache_read is None else self.cache_read
-        return ((prompt - (cached or 0)) * fresh + (cached or 0) * read + output * self.output) / 1e6
+        write = self.input if self.cache_write is None else self.cache_write
+        hour = write if self.cache_write_1h is None else self.cache_write_1h
+        cache = tokens.read * read + tokens.written * write + tokens.written_for_an_hour * hour
+        return (tokens.uncached * self.input + cache + tokens.output * self.output) / 1e6
 
 
 FREE = Price(input=0)
@@ -86,6 +117,13 @@ class Tariff(Strict):
     reader: Price
     chat: Price
     embedder: Price
+    models: dict[str, Price] = Field(default_factory=dict)
+    """By the log's spelling. Empty if the user named a price."""
+    anchored: bool = False
+    """Whether bills follow the log's record. A run or baseline that was stored without it is priced as it was then."""
+
+    def of(self, model: str | None) -> Price:
+        return self.models.get(model or "", self.reader)
 
 
 class PriceTable:
@@ -114,15 +152,18 @@ class PriceTable:
         found = self.charged_by(spec)
         return found[1] if found else None
 
-    def tariff(self) -> Tariff:
+    def tariff(self, logged_models: Iterable[str] = ()) -> Tariff:
         settings = self._settings
         found = self._named(settings.price) if settings.price else self._for_model(settings.reader)
         name, reader = found or (REFERENCE_MODEL, self._prices[REFERENCE_MODEL])
         own_chat = None if settings.chat_model_name == settings.reader else self.of(settings.chat_model_name)
         chat, embedder = own_chat or reader, self.of(settings.embedder) or FREE
+        own = logged_models if settings.priced_by_log or not settings.price else ()
+        models = {model: known[1] for model in sorted(own) if (known := self._named(model))}
         if settings.no_cache:
             reader, chat = reader.without_cache(), chat.without_cache()
-        return Tariff(name=name, reader=reader, chat=chat, embedder=embedder)
+            models = {model: price.without_cache() for model, price in models.items()}
+        return Tariff(name=name, reader=reader, chat=chat, embedder=embedder, models=models, anchored=True)
 
     def _for_model(self, name: str | None) -> tuple[str, Price] | None:
         spec = ModelSpec.parse(name or "")

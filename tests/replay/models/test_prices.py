@@ -2,7 +2,7 @@ import pytest
 from genai_prices import Usage, calc_price
 
 import memtrial
-from memtrial.replay.models.prices import Price, PriceTable, Tariff
+from memtrial.replay.models.prices import Price, PriceTable, Tariff, Tokens
 from memtrial.schema.settings import Settings
 
 
@@ -43,12 +43,23 @@ def test_a_request_costs_what_genai_prices_works_out(model, prompt):
         ("bedrock_converse:us.anthropic.claude-sonnet-4-5-20250929-v1:0", ("breakpoints", 1024, 5)),
         ("deepseek:deepseek-reasoner", ("units", 64, 120)),
         ("google_genai:gemini-2.5-flash", ("prefix", 2048, 5)),
+        ("openai:gpt-5.5", ("prefix", 1024, 1440)),
+        ("openai:gpt-5.1-codex", ("prefix", 1024, 1440)),
+        ("openai:gpt-5-mini", ("prefix", 1024, 5)),
         ("openai:gpt-5.6-sol", ("prefix", 1024, 30)),
     ],
 )
 def test_each_maker_keeps_its_cache_rules(reader, rules):
     price = tariff(reader=reader).reader
     assert (price.cache_rule, price.cache_minimum, price.cache_minutes) == rules
+
+
+@pytest.mark.parametrize(
+    ("model", "dollars"),
+    [("claude-opus-4-6", 5 + 1 + 18.75 + 40 + 125), ("claude-sonnet-4-6", 3 + 0.6 + 11.25 + 24 + 75)],
+)
+def test_each_kind_of_token_has_its_rate(model, dollars):
+    assert tariff(price=model).reader.charge(Tokens(1, 2, 3, 4, 5)) * 1e6 == pytest.approx(dollars)
 
 
 def test_no_cache_holds_in_every_tier_and_survives_storage():
