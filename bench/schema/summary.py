@@ -117,6 +117,18 @@ class Row(_Indexable, frozen=True, kw_only=True):
     usd_cached_change: float | None = None
     """Against `Summary.bill_baseline`."""
     usd_input_cached_change: float | None = None
+    repair_calls: float | None = None
+    """The share of model calls that need one more, to look up a fact that the prompt lacks."""
+    usd_repaired: float | None = None
+    usd_input_repaired: float | None = None
+    """The input bill, and all that the repairs cost."""
+    usd_repaired_change: float | None = None
+    usd_input_repaired_change: float | None = None
+    break_even_calls: float | None = None
+    """The share of further calls, at this row's mean cost after repairs, at which its saving would be gone."""
+    dearer_transcripts: int | None = None
+    """By the whole bill after repairs, as is the worst one's change."""
+    worst_transcript_change: float | None = None
 
 
 class Line(Struct, frozen=True):

@@ -18,6 +18,7 @@ from memtrial.scoring import statistics
 from memtrial.scoring.calls import Calls, transcript_of
 from memtrial.scoring.prompt_cache import shared_prefix
 from memtrial.scoring.recall import Score
+from memtrial.scoring.repairs import Repair, Repairs
 from memtrial.scoring.replayed import Replayed
 from memtrial.scoring.statistics import Clustered
 
@@ -25,6 +26,8 @@ REQUESTS = 1000
 """A summary's dollars are for this many."""
 _GROUP_GROWTH = 1.3  # Each group of history lengths ends this much above its start.
 _SUMMED = ("billed_tokens", "cached_tokens", "input_uncached", "input_cached", "uncached", "cached")
+_SUMMED_REPAIRS = ("repair_calls", "input_repaired", "repaired")
+_ROUNDING = 1e-9
 
 
 class Cost(NamedTuple):
@@ -40,6 +43,19 @@ class Cost(NamedTuple):
     input_cached: float
     apart_from_prompt: float
     """Dollars for the reply and the strategy's own model use."""
+    repair: Repair
+
+    @property
+    def repair_calls(self) -> int:
+        return self.repair.calls
+
+    @property
+    def input_repaired(self) -> float:
+        return self.input_cached + self.repair.dollars
+
+    @property
+    def repaired(self) -> float:
+        return self.cached + self.repair.dollars
 
     @property
     def uncached(self) -> float:
@@ -52,7 +68,7 @@ class Cost(NamedTuple):
 
 def costs(replayed: Replayed, scores: Sequence[Score], tariff: Tariff, calls: Calls) -> Iterator[Cost]:
     dialogue, sizes, records = replayed.case.dialogue, replayed.sizes, replayed.records
-    cache = calls.new_cache(replayed.arm.budget)
+    cache, repairs = calls.new_cache(replayed.arm.budget), Repairs(replayed, calls.ratio)
     for number, (call, record, score) in enumerate(zip(calls.each, records, scores, strict=True)):
         tokens, prompt = calls.send(cache, call, record, score.prompt_tokens)
         price = call.price.at(prompt)
@@ -70,6 +86,9 @@ def costs(replayed: Replayed, scores: Sequence[Score], tariff: Tariff, calls: Ca
             input_uncached=price.charge(Tokens(tokens.input), prompt),
             input_cached=price.charge(tokens, prompt),
             apart_from_prompt=price.charge(Tokens(output=call.output), prompt) + own_chat + own_embedding,
+            repair=repairs.at(number, call, score, prompt, rewritten=cache.rewritten)
+            if replayed.case.per_call
+            else Repair(),
         )
 
 
@@ -95,7 +114,7 @@ class Bill:
         costs = list(dialogue_costs)
         sums = self._sums[transcript_of(dialogue)]
         sums["requests"] += len(costs)
-        for figure in _SUMMED:
+        for figure in (*_SUMMED, *_SUMMED_REPAIRS):
             sums[figure] += sum(getattr(cost, figure) for cost in costs)
         for probe, cost in zip(dialogue.probes, costs, strict=True):
             key = int(math.log(cost.history_turns + 1, _GROUP_GROWTH))
@@ -122,15 +141,32 @@ class Bill:
         )
         return self._with_server_counts(row) if self._sampled else row
 
-    def with_changes(self, row: Row, baseline: "Bill") -> Row:
-        whole = statistics.relative_change(baseline.per_request("cached"), self.per_request("cached"))
-        inputs = statistics.relative_change(baseline.per_request("input_cached"), self.per_request("input_cached"))
-        changes = {"usd_cached_change": whole, "usd_input_cached_change": inputs}
+    def with_repairs(self, row: Row) -> Row:
         return replace(
             row,
-            usd_cached_change=whole.value if whole else None,
-            usd_input_cached_change=inputs.value if inputs else None,
-            intervals=row.intervals | {figure: change.interval for figure, change in changes.items() if change},
+            repair_calls=self.per_request("repair_calls").mean,
+            usd_repaired=self.per_request("repaired").mean * REQUESTS,
+            usd_input_repaired=self.per_request("input_repaired").mean * REQUESTS,
+        )
+
+    def with_changes(self, row: Row, baseline: "Bill") -> Row:
+        has_repairs = row.usd_repaired is not None
+        for figure in ("cached", "input_cached", *(("repaired", "input_repaired") if has_repairs else ())):
+            if change := statistics.relative_change(baseline.per_request(figure), self.per_request(figure)):
+                name = f"usd_{figure}_change"
+                row = replace(row, intervals=row.intervals | {name: change.interval}, **{name: change.value})
+        return self._with_margins(row, baseline) if has_repairs else row
+
+    def _with_margins(self, row: Row, baseline: "Bill") -> Row:
+        before, after = baseline.per_request("repaired").sums, self.per_request("repaired").sums
+        if not before.any() or not after.any():
+            return row
+        changes = after[before > 0] / before[before > 0] - 1
+        return replace(
+            row,
+            break_even_calls=max(0.0, float(before.sum() / after.sum()) - 1),
+            dearer_transcripts=int(np.sum(changes > _ROUNDING)),
+            worst_transcript_change=float(changes.max()),
         )
 
     def with_break_even(self, row: Row, baseline: "Bill") -> Row:

@@ -141,12 +141,14 @@ class Score(NamedTuple):
     fetchable: float = NOT_MEASURED
 
 
-def score_dialogue(case: Case, sizes: Sizes, records: Sequence[Record]) -> Iterator[Score]:
+def score_dialogue(
+    case: Case, sizes: Sizes, records: Sequence[Record], finder: FactFinder | None = None
+) -> Iterator[Score]:
     by_topic: dict[str, set[int]] = {}
     for position, topics in enumerate(case.turn_topics):
         for topic in topics:
             by_topic.setdefault(topic, set()).add(position)
-    finder = FactFinder(case.dialogue)
+    finder = finder or FactFinder(case.dialogue)
     for number, (probe, record) in enumerate(zip(case.dialogue.probes, records, strict=True)):
         labels = case.labels[probe.id]
         on_topic = set().union(*(by_topic.get(topic, ()) for topic in labels.topics)) if labels.topics else None

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from memtrial.replay.folder.database import Database
-from memtrial.schema.dialogue import Case
+from memtrial.schema.dialogue import Case, Fact
 from memtrial.schema.manifest import Arm, Manifest
 from memtrial.schema.records import Record, Sizes, Timing
-from memtrial.scoring.recall import Score, score_dialogue
+from memtrial.scoring.recall import FactFinder, Score, score_dialogue
 from memtrial.strategies.errors import MemtrialError
 
 
@@ -21,7 +22,18 @@ class Replayed:
     records: list[Record]
 
     def scores(self) -> list[Score]:
-        return list(score_dialogue(self.case, self.sizes, self.records))
+        return list(score_dialogue(self.case, self.sizes, self.records, self._finder))
+
+    def lacking(self, number: int) -> list[Fact]:
+        """The facts of this probe that recall doesn't count."""
+        probe = self.case.dialogue.probes[number]
+        facts = self.case.labels[probe.id].facts
+        states = self._finder.states(facts, probe, self.records[number].context)
+        return [fact for fact, state in zip(facts, states, strict=True) if state != "kept"]
+
+    @cached_property
+    def _finder(self) -> FactFinder:
+        return FactFinder(self.case.dialogue)
 
 
 def read_replayed(manifest: Manifest, database: Database, arm: Arm, key: str, case: Case) -> Replayed:

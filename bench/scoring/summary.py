@@ -63,6 +63,8 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
         row = _row(arm, totals.get(arm.name, {}), timings_of[arm.name])
         if bill := bills.get(arm.name):
             row = bill.with_money(row, calibrated=bool(recorded and recorded.calls))
+            if manifest.corpus.per == "call":
+                row = bill.with_repairs(row)
             if before:
                 row = bill.with_break_even(row, bills[before])
             if bill_baseline:

@@ -6,11 +6,13 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 from helpers import chat, tool_use
+from msgspec import structs
 
 from memtrial.replay.models.prices import FREE, Price, Tariff
-from memtrial.schema.dialogue import Case, Dialogue, Probe, ProbeLabels, Usage
+from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels, Usage
 from memtrial.schema.manifest import Arm
 from memtrial.schema.records import Record, Sizes
+from memtrial.schema.summary import Row
 from memtrial.scoring.bill import Bill, costs
 from memtrial.scoring.calibration import Counts, calibrate, goodness, never_sent, was_trimmed
 from memtrial.scoring.calls import Log
@@ -205,6 +207,51 @@ def test_the_stretches_of_a_transcript_are_one_cluster():
         case = loop(id=name, transcript=transcript)
         bill.add(case.dialogue, priced(case)[0])
     assert bill.per_request("cached").counts.tolist() == [8, 4]
+
+
+def needing(*turns_by_call, **fields):
+    """Each fact is given by the turns that hold it."""
+    case = loop(**fields)
+    facts = [ProbeLabels(tuple(Fact(turns, ("word",)) for turns in own)) for own in turns_by_call]
+    return replace(case, labels=dict(zip(case.labels, facts, strict=True)))
+
+
+# From the third call on, the first step is left out.
+FORGETFUL = [*NOTHING[:3], Record(Context(210, [3, 4], pinned=[0]))]
+
+
+@pytest.mark.parametrize(
+    ("records", "last_needs", "last"),
+    [
+        pytest.param(FORGETFUL, [], (0, 20), id="the turn is read again"),
+        pytest.param(FORGETFUL, [(2,)], (0, 20), id="its facts need no second repair"),
+        pytest.param(FORGETFUL, [(1,)], (1, 57 + 2 * 20 + 600 + 12.5), id="another turn's do"),
+        pytest.param(NOTHING, [], (0, 0), id="a rewrite drops it"),
+        pytest.param(NOTHING, [(2,), (4,), (1, 4)], (1, 36 + 600 + 500), id="one call repairs all"),
+    ],
+)
+def test_a_call_that_lacks_a_fact_is_charged_a_repair(records, last_needs, last):
+    calls, _ = priced(needing([], [], [(1, 2)], last_needs), records)
+    assert [call.repair for call in calls[:2]] == [(0, 0)] * 2
+    assert calls[2].repair == pytest.approx((1, 36 + 4 * 150 + 1.25 * 200))
+    assert calls[3].repair == pytest.approx(last)
+
+
+def test_the_bill_after_repairs_against_the_whole_history():
+    whole, short = Bill(PRICE, []), Bill(PRICE, [])
+    cheap = PRICE.model_copy(update={"output": 0})
+    for case in (needing([], [], [], [], id="a"), needing([], [], [], [(2,)], id="b")):
+        whole.add(case.dialogue, priced(case, price=cheap)[0])
+        short.add(case.dialogue, priced(case, NOTHING, price=cheap)[0])
+    unmeasured = dict.fromkeys(field.name for field in structs.fields(Row) if field.required)
+    row = short.with_changes(short.with_repairs(Row(**unmeasured)), whole)
+    # The whole history costs 780 + 108, no memory 780 + 45, and the repair 36 + 200.
+    assert (row.repair_calls, row.usd_repaired) == pytest.approx((1 / 8, (825 + 1061) * 125))
+    assert row.usd_input_repaired_change == pytest.approx(1886 / 1776 - 1)
+    assert (row.dearer_transcripts, row.worst_transcript_change) == pytest.approx((1, 1061 / 888 - 1))
+    assert row.break_even_calls == 0 and row.intervals["usd_repaired_change"][0] < row.usd_repaired_change
+    reverse = whole.with_changes(whole.with_repairs(Row(**unmeasured)), short)
+    assert (reverse.repair_calls, reverse.break_even_calls) == pytest.approx((0, 1886 / 1776 - 1))
 
 
 def test_one_ratio_and_a_hidden_part_for_each_dialogue():
