@@ -12,6 +12,7 @@ from memtrial.running.grids import expand_grid
 from memtrial.schema.summary import Row
 from memtrial.strategies import Tuned
 from memtrial.strategies.builtin.compact import Compact
+from memtrial.strategies.builtin.compact.economy import USUAL_MINUTES, USUAL_WRITE
 from memtrial.strategies.engine.registry import format_spec, parameter_model, parse_spec, registered
 
 _BUILT_IN = ("compact", "window", "summary", "decay", "metadata", "fusion", "vector")
@@ -63,8 +64,12 @@ def _cache_prices(price: Price) -> dict[str, str]:
         return {"read": "1"}
     read, write = min(price.cache_read / price.input, 1), max((price.cache_write or price.input) / price.input, 1)
     wanted = {"read": f"{read:.2g}", "write": f"{write:.3g}", "minutes": f"{price.cache_minutes or 1e6:.0f}"}
-    defaults = parameter_model(Compact).model_fields
-    return {name: value for name, value in wanted.items() if float(value) != defaults[name].default}
+    usual = {
+        "read": parameter_model(Compact).model_fields["read"].default,
+        "write": USUAL_WRITE,
+        "minutes": USUAL_MINUTES,
+    }
+    return {name: value for name, value in wanted.items() if float(value) != usual[name]}
 
 
 Measured = Mapping[Candidate, Row]

@@ -168,6 +168,8 @@ class _OutsidePlayer(Player):
 
 
 def start_player(spec: str, blueprint: Blueprint, services: Services, case: Case) -> AnyPlayer:
+    if any(probe.usage and probe.usage.hour_write_tokens for probe in case.dialogue.probes):
+        services.cache_minutes = 60
     memory = blueprint.build(services)
     if core := core_of(memory, services, case):
         return Player(core, case.dialogue)

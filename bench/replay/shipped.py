@@ -38,4 +38,5 @@ def core_of(made: object, run: Services, case: Case) -> ConversationCore | None:
         MultilingualEmbedder() if multilingual else config.embedder_and_name[0],
         config.chat,
         run.long_term() if config.uses_long_term else None,
+        run.cache_minutes,
     )

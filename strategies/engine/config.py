@@ -113,10 +113,23 @@ class Config:
         return self._trial.offers_fetch and not self.shadow
 
     def start(
-        self, history: History, embedder: Embedder, chat: Chat | None, long_term: LongTerm | None
+        self,
+        history: History,
+        embedder: Embedder,
+        chat: Chat | None,
+        long_term: LongTerm | None,
+        cache_minutes: float | None = None,
     ) -> ConversationCore:
         place, budget = (lambda: long_term) if long_term else None, self.memory_budget
-        services = Services(self.count_tokens, embedder, chat, budget=budget, long_term=place, dates=self.dates)
+        services = Services(
+            self.count_tokens,
+            embedder,
+            chat,
+            budget=budget,
+            long_term=place,
+            dates=self.dates,
+            cache_minutes=60 if self.cache == "1h" else cache_minutes,
+        )
         return ConversationCore(self.blueprint.build(services), services, history)
 
     @cached_property

@@ -126,7 +126,13 @@ class Conversation:
     def _choose(self, messages: Sequence[Any], loop: asyncio.AbstractEventLoop | None) -> tuple[list[Any], Context]:
         config, turns = self._config, list(self._transcript.turns)
         end = current_start(turns, config.per)
-        recalled = self._from_the_memory(partial(self._memory.context, turns, end, loop))
+        minutes = self._transcript.cache_minutes
+
+        def recall() -> Context:
+            self._memory.expect_cache(minutes)
+            return self._memory.context(turns, end, loop)
+
+        recalled = self._from_the_memory(recall)
         context = recalled or self._fallback(turns, end)
         prompt = self._prompts.assemble(turns, context, end, dates=config.dates and recalled is not None)
         if config.shadow:

@@ -105,9 +105,10 @@ class ConversationCore:
     def _query(self, current: Sequence[Turn]) -> Query:
         if not current:
             return Query("")
+        newest = tuple(map(readable, current))
         sent = [*(self.history.turns[position] for position in self._loop.pinned(current)), *current]
         if len(sent) == len(current) and current[0].role == "user":
-            return Query(current[0].text[:OPENING], current[0].time)
+            return Query(current[0].text[:OPENING], current[0].time, newest=newest)
         asked = "\n".join(turn.text[:OPENING] for turn in sent if turn.role == "user")
         step = "\n".join(turn.content[:_STEP_CHARACTERS] for turn in sent if turn.role != "user")
-        return Query(asked, current[:2][-1].time or current[0].time, step)
+        return Query(asked, current[:2][-1].time or current[0].time, step, newest)

@@ -116,11 +116,14 @@ class Services:
         seed: int = 0,
         long_term: Callable[[], LongTerm] | None = None,
         dates: bool = False,
+        cache_minutes: float | None = None,
     ) -> None:
         self.count_tokens = count_tokens
         self.budget = budget
         self.seed = seed
         self.dates = dates
+        self.cache_minutes = cache_minutes
+        """How long the provider's cache lasts, where the thread says."""
         self._embedder = embedder
         self._chat = chat
         self._find_long_term = long_term or private_long_term

@@ -3,7 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain, islice
 from typing import Protocol, runtime_checkable
@@ -28,6 +28,8 @@ class Query:
     time: datetime | None = None
     step: str = ""
     """At a later call of a tool loop, the start of the newest calls and results. They are sent in any case."""
+    newest: tuple[Turn, ...] = field(default=(), compare=False)
+    """The end of the prompt, which has not been observed yet."""
 
     @property
     def search_text(self) -> str:

@@ -49,10 +49,16 @@ class ThreadMemory:
         self._core: ConversationCore | None = None
         self._chat: RememberedChat | None = None
         self.replies: Replies = {}
+        self._cache_minutes: float | None = None
 
     def observe(self, turns: list[Turn]) -> ConversationCore:
         self._choose_embedder(turns)
         return self._observe(turns)
+
+    def expect_cache(self, minutes: float | None) -> None:
+        """Earlier choices may have depended on it, so a change rebuilds the memory."""
+        if minutes != self._cache_minutes:
+            self._cache_minutes, self._core = minutes, None
 
     def _choose_embedder(self, turns: list[Turn]) -> None:
         if self._config.embedder:
@@ -73,7 +79,7 @@ class ThreadMemory:
         if core is None or turns[: len(core.history.turns)] != core.history.turns:
             history = History(self._config.count_tokens, dates=self._config.dates)
             self._chat = RememberedChat(self._config.chat, history) if self._config.chat else None
-            core = self._config.start(history, self._embedder, self._chat, self._place())
+            core = self._config.start(history, self._embedder, self._chat, self._place(), self._cache_minutes)
         new = turns[len(core.history.turns) :]
         self._embedder.expect(new)
         if self._chat:
@@ -107,6 +113,7 @@ class ThreadMemory:
             return False
         again = ThreadMemory(self._config)
         again.replies = self.replies
+        again.expect_cache(self._cache_minutes)
         for reply in (n for n, turn in enumerate(turns) if n and turn.role == "assistant"):
             end = current_start(turns, self._config.per, reply)
             if not is_whole(again.context(turns[:reply], end), end):

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.messages.actions import action_text, as_step
+from memtrial.strategies.messages.cache_marks import is_cached_for_an_hour
 from memtrial.strategies.messages.codecs import codec_of, sendable
 from memtrial.strategies.messages.message import Codec, Edit, Message, Part
 from memtrial.strategies.messages.turn import Turn
@@ -53,7 +54,12 @@ class Transcript:
         """The messages that cite, or can be cited."""
         self._first_thinking: int | None = None
         """A placeholder is made like this message, as some providers ask for its fields in every reply."""
+        self._first_hour_mark: int | None = None
         self._sent: dict[str, _Sent] = {}
+
+    @property
+    def cache_minutes(self) -> float | None:
+        return None if self._first_hour_mark is None else 60
 
     def follow(self, messages: Sequence[Any]) -> None:
         """Decode what is new or changed."""
@@ -120,6 +126,8 @@ class Transcript:
         self._opening = [turn for turn in self._opening if self._index_of[turn.id] < index]
         if self._first_thinking is not None and self._first_thinking >= index:
             self._first_thinking = None
+        if self._first_hour_mark is not None and self._first_hour_mark >= index:
+            self._first_hour_mark = None
         del self.turns[first:], self._entries[index:], self._states[index:]
 
     def _append(self, given: Any) -> None:
@@ -145,6 +153,8 @@ class Transcript:
             self.thinking[first] = turns[-1].thinking
         if self._first_thinking is None and any(part.kind == "thinking" for part in message.parts):
             self._first_thinking = index
+        if self._first_hour_mark is None and is_cached_for_an_hour(given):
+            self._first_hour_mark = index
         if any(part.sources or part.cites for part in message.parts):
             self._citations[index] = entry
         may_be_output = self._actions_in_text and self.turns and len(turns) == 1

@@ -64,6 +64,17 @@ def marked_request(request: Mapping[str, Any], exchanges: Sequence[int], ttl: Tt
     return marked
 
 
+def is_cached_for_an_hour(node: object) -> bool:
+    """Whether a message has a mark with that life, or a reply's usage counts such writes."""
+    node = vars(node) if isinstance(node, BaseMessage) else node
+    if isinstance(node, Mapping):
+        marks = (node.get(key) for key in (CACHE_KEY, "cachePoint"))
+        if node.get("ephemeral_1h_input_tokens") or any(isinstance(m, Mapping) and m.get("ttl") == "1h" for m in marks):
+            return True
+        node = list(node.values())
+    return isinstance(node, list) and any(map(is_cached_for_an_hour, node))
+
+
 def _count(node: object) -> int:
     return len(list(anthropic.cache_lives(node)))
 

@@ -1,52 +1,31 @@
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+"""`compact`. A change to an old message costs the cache from there on, so it is made seldom, and in one batch."""
+
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import Annotated, TypeVar
+from itertools import pairwise, takewhile
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from memtrial.strategies import Query, Selection, Services, Strategy, Stub, Tuned, Turn, Whole
-from memtrial.strategies.builtin.compact.digest import digests, reticence
-from memtrial.strategies.builtin.compact.economy import CachePrices
-from memtrial.strategies.builtin.compact.steps import NameOdds, Part, Step
-from memtrial.strategies.engine.history import stub_fragment
+from memtrial.strategies.builtin.compact.cuts import LEFT_OUT, Cut, Cuts, Forms
+from memtrial.strategies.builtin.compact.economy import HOUR_WRITE, USUAL_MINUTES, USUAL_WRITE, CachePrices
 from memtrial.strategies.engine.selection import Recent
 
-T = TypeVar("T")
-
-_WHOLE_STEPS = 2
-_LIKELY_SAVED = 0.9
 _KEPT_OF_A_FULL_BUDGET = 0.7
 _PLACEHOLDER_TOKENS = 16
+_LAST_TO_GO = 4
+"""The newest steps and messages."""
 
 
-@dataclass(frozen=True)
-class _Layout:
-    """How the history is sent. It changes only at a rewrite."""
-
-    stubs: dict[str, Stub] = field(default_factory=dict)
-    sizes: dict[str, int] = field(default_factory=dict)
-    """Of the turns that are not whole. 0 for one that is left out."""
-    digested: int = 0
-    """The steps before this one have been rewritten."""
-    weighed: int = 0
-    found: int = 0
-    """The tokens that a rewrite would save of the steps before `weighed`, which was too few to make it."""
-
-    def tokens(self, step: Step) -> int:
-        sizes = self.sizes
-        total = sizes.get(step.head.turn.id, step.head.tokens)
-        for part in step.results:
-            total += sizes.get(part.turn.id, part.tokens)
-        return total
-
-
-def _mixed(old: dict[str, T], new: dict[str, T], changed: set[str]) -> dict[str, T]:
-    return {key: old[key] for key in old if key not in changed} | {key: new[key] for key in new if key in changed}
+class _Step(NamedTuple):
+    positions: range
+    role: str
+    acts: bool
 
 
 class Compact(Strategy):
-    """For agents under a prompt cache: only appends, and shortens old steps in one batch when that pays."""
+    """For agents under a prompt cache: shortens what is stale and can be had again, when that should save money."""
 
     def __init__(
         self,
@@ -55,144 +34,140 @@ class Compact(Strategy):
             float, Field(ge=0, le=1, description="A cached token's price, of input's; 1 without a cache")
         ] = 0.1,
         write: Annotated[
-            float, Field(ge=1, description="The price of a token written to the cache, of input's")
-        ] = 1.25,
-        minutes: Annotated[float, Field(gt=0, le=1e6, description="How long an unused cache lasts")] = 5,
-        steps: Annotated[
-            int | None,
-            Tuned(2, 4),
-            Field(
-                ge=0, description="Steps that a rewrite leaves whole beside the newest (2; 0 if the agent thinks aloud)"
-            ),
+            float | None, Field(ge=1, description="The price of writing one (1.25, or 2 for a cache of one hour)")
         ] = None,
-        working: Annotated[
-            int, Tuned(8000), Field(ge=0, description="The most tokens of old results to keep word for word")
-        ] = 3000,
+        minutes: Annotated[
+            float | None, Field(gt=0, le=1e6, description="How long the cache lasts (as the messages say, or 5)")
+        ] = None,
+        steps: Annotated[int, Tuned(1, 8), Field(ge=0, description="Calls for which a result stays whole")] = 3,
+        files: Annotated[
+            int, Tuned(10), Field(ge=0, description="Calls for which the parts in question of an unused file stay")
+        ] = 30,
+        working: Annotated[int, Field(ge=0, description="The most tokens of one file's parts in question")] = 8000,
+        keep: Annotated[str, Field(description="Tools whose results stay whole, as `ask+notes`")] = "",
         fetch: Annotated[bool, Field(description="Offer the model a tool that fetches what a stub left out")] = False,
     ) -> None:
         self._services = services
+        write = write or (HOUR_WRITE if (minutes or services.cache_minutes) == 60 else USUAL_WRITE)
         self._prices = CachePrices(read, write if read < 1 else 1)
-        self._life = timedelta(minutes=minutes)
-        self._chosen_steps = steps
-        self._working = working
+        self._life = timedelta(minutes=minutes or services.cache_minutes or USUAL_MINUTES)
         self.offers_fetch = fetch
+        working = min(working, (services.budget or 4 * working) // 4)
+        self._cuts = Cuts(services, steps, max(files, steps), working, keep.split("+"), fetch)
         self._turns: list[Whole] = []
-        self._steps: list[Step] = []
-        self._acting: list[int] = []
-        self._unanswered: Step | None = None
+        self._arriving: list[Turn] = []
+        self._sizes: list[int] = []
+        """Of each turn, as it is sent."""
+        self._stubs: dict[str, Stub] = {}
+        self._left_out: set[str] = set()
+        self._steps: list[_Step] = []
+        """Those that are sent and that a budget counts."""
+        self._calls = 0
         self._last_call: datetime | None = None
-        self._odds = NameOdds()
-        self._layout = _Layout()
-        self._planned: tuple[tuple[int, int, bool, bool], _Layout] | None = None
 
     def observe(self, turn: Turn) -> None:
-        """A turn was the end of a prompt before it is observed, so the rewrite for that call is made final here."""
-        part, waiting = Part(turn, self._services.turn_tokens(turn)), self._unanswered
+        if turn.role != "tool":
+            self._finish_step()
         self._turns.append(Whole(turn.id))
-        self._unanswered = Step(part) if turn.tool_calls else None
-        if waiting and turn.role == "tool":
-            self._called(turn.time or waiting.head.turn.time, in_loop=True)
-            self._acting.append(len(self._steps))
-            self._steps.append(waiting)
-        if turn.role == "tool" and self._steps and self._steps[-1].acts:
-            self._steps[-1].results.append(part)
-        elif not turn.tool_calls:
-            if turn.role == "user":
-                self._called(turn.time, in_loop=False)
-            self._steps.append(Step(part))
+        self._arriving.append(turn)
+        if len(self._arriving) > len(self._arriving[0].tool_calls):
+            self._finish_step()
 
     def recall(self, query: Query) -> Iterator[Selection]:
-        layout = self._layout_at(query.time, in_loop=bool(query.step))
-        recent = Recent(self._turns, 0, layout.stubs)
-        if all(layout.sizes.values()):
-            return recent
-        return (selection for selection in recent if layout.sizes.get(selection.turn_id) != 0)
+        newest = [*query.newest[:1], *takewhile(lambda turn: turn.role == "tool", query.newest[1:])]
+        stubs, left_out = self._stubs, self._left_out
+        if changes := self._changes(newest or [Turn("", "user", query.text, time=query.time)]):
+            stubs, left_out = dict(stubs), set(left_out)
+            self._show(changes, stubs, left_out)
+        recent = Recent(self._turns, 0, stubs)
+        return (selection for selection in recent if selection.turn_id not in left_out) if left_out else recent
 
-    def _called(self, time: datetime | None, *, in_loop: bool) -> None:
-        self._layout = self._layout_at(time, in_loop=in_loop)
-        self._last_call = time
+    def _finish_step(self) -> None:
+        """A step was the end of a prompt before it is observed, so the rewrite for that call is made final here."""
+        step, self._arriving = self._arriving, []
+        if not step:
+            return
+        if step[-1].role in ("user", "tool"):
+            if changes := self._changes(step):
+                self._show(changes, self._stubs, self._left_out)
+                for position, form in changes.items():
+                    self._sizes[position] = form.tokens
+                self._cuts.close(changes, self._sizes)
+                self._steps = [kept for kept in self._steps if self._sizes[kept.positions[0]]]
+            self._calls, self._last_call = self._calls + 1, _time_of(step)
+        start = len(self._sizes)
+        self._sizes += map(self._services.turn_tokens, step)
+        if self._services.budget and not any(turn.rules.standing for turn in step):
+            self._steps.append(_Step(range(start, len(self._sizes)), step[0].role, bool(step[0].tool_calls)))
+        self._cuts.add(step, start, self._sizes, self._calls)
 
-    def _layout_at(self, time: datetime | None, *, in_loop: bool) -> _Layout:
+    def _show(self, changes: Forms, stubs: dict[str, Stub], left_out: set[str]) -> None:
+        for position, form in changes.items():
+            turn_id = self._turns[position].turn_id
+            stubs.pop(turn_id, None)
+            if form.stub:
+                stubs[turn_id] = form.stub
+            elif form == LEFT_OUT:
+                left_out.add(turn_id)
+
+    def _changes(self, newest: Sequence[Turn]) -> Forms:
+        """For the call that this step ends. It changes nothing, so a restart comes to the same prompts."""
+        changes: Forms = {}
+        for cut in self._cuts_that_pay(newest):
+            self._make(self._cuts.forms_of(cut, newest[0]), changes)
+        changes |= {at: form for at, form in self._cuts.restored_by(newest).items() if self._sizes[at]}
+        if budget := self._services.budget:
+            self._fit(budget, newest[0], changes)
+        return changes
+
+    def _make(self, forms: Forms, changes: Forms) -> int:
+        """Adds those that are no longer than what is there, and returns the tokens that they save."""
+        saved = 0
+        for position, form in forms.items():
+            if (
+                less := (changes[position].tokens if position in changes else self._sizes[position]) - form.tokens
+            ) >= 0:
+                changes[position], saved = form, saved + less
+        return saved
+
+    def _cuts_that_pay(self, newest: Sequence[Turn]) -> list[Cut]:
+        """The further back a rewrite begins, the more it saves, and the more it must write again."""
+        time, due = _time_of(newest), self._cuts.due(newest[0], self._calls)
         cold = bool(time and self._last_call and time - self._last_call > self._life)
-        key = len(self._steps), sum(len(step.results) for step in self._steps[-1:]), cold, in_loop
-        if self._planned is None or self._planned[0] != key:
-            self._planned = key, self._within_budget(self._rewritten_if_it_pays(cold=cold), in_loop=in_loop)
-        return self._planned[1]
+        best, best_gain, estimate = 0, 0.0, Forms()
+        saved, after, start = 0, 0, len(self._sizes)
+        for number, cut in enumerate(due, 1):
+            saved += self._make(cut.forms, estimate)
+            after, start = after + sum(self._sizes[cut.position : start]), min(start, cut.position)
+            if (gain := self._prices.gain(saved, after - saved, self._calls, cold=cold)) > best_gain:
+                best, best_gain = number, gain
+        return due[:best]
 
-    @property
-    def _whole_steps(self) -> int:
-        if self._chosen_steps is not None:
-            return self._chosen_steps
-        return _WHOLE_STEPS if reticence(self._steps) else 0
-
-    def _first_whole(self, whole_steps: int) -> int:
-        if not whole_steps:
-            return len(self._steps)
-        return self._acting[-whole_steps] if len(self._acting) >= whole_steps else 0
-
-    def _rewritten_if_it_pays(self, *, cold: bool) -> _Layout:
-        layout, old, calls = self._layout, self._first_whole(self._whole_steps), len(self._acting)
-        due = [number for number in range(layout.digested, old) if self._steps[number].acts]
-        if not any(layout.tokens(self._steps[number]) for number in due):
-            return layout
-        # Digesting is the slow part, so it waits until an estimate says that it may pay.
-        saved = layout.found + _LIKELY_SAVED * sum(layout.tokens(self._steps[n]) for n in due if n >= layout.weighed)
-        if not self._prices.is_due(saved, sum(map(layout.tokens, self._steps[due[0] :])) - saved, calls, cold=cold):
-            return layout
-        ideal = self._digested(layout, old, self._working)
-        rewrites, before, after = [], 0, 0
-        for number in reversed(range(len(self._steps))):
-            before, after = before + layout.tokens(self._steps[number]), after + ideal.tokens(self._steps[number])
-            if number <= due[0] and self._prices.is_due(before - after, after, calls, cold=cold):
-                rewrites.append((self._prices.gain(before - after, after, calls, cold=cold), number))
-        if not rewrites:
-            found = sum(layout.tokens(self._steps[number]) - ideal.tokens(self._steps[number]) for number in due)
-            return replace(layout, weighed=old, found=found)
-        changed = {part.turn.id for step in self._steps[max(rewrites)[1] :] for part in step.parts}
-        return _Layout(_mixed(layout.stubs, ideal.stubs, changed), _mixed(layout.sizes, ideal.sizes, changed), old)
-
-    def _digested(self, layout: _Layout, old: int, working: int) -> _Layout:
-        stubs, sizes = dict(layout.stubs), dict(layout.sizes)
-        wanted = digests(self._steps, old, self._odds, working, fetchable=self.offers_fetch)
-        for part in (part for step in self._steps[:old] for part in step.parts):
-            stub = wanted.get(part.turn.id)
-            if stub is None or sizes.get(stub.turn_id) == 0 or stub == stubs.get(stub.turn_id):
-                continue
-            if fragment := stub_fragment(part.turn, part.tokens, stub, self._services.count_tokens):
-                stubs[stub.turn_id], sizes[stub.turn_id] = stub, fragment.tokens
-            else:
-                stubs.pop(stub.turn_id, None)
-                sizes.pop(stub.turn_id, None)
-        return _Layout(stubs, sizes, max(old, layout.digested))
-
-    def _within_budget(self, layout: _Layout, *, in_loop: bool) -> _Layout:
+    def _fit(self, budget: int, newest: Turn, changes: Forms) -> None:
         """A full budget forces a rewrite, and one that leaves room, so that the next calls can append again."""
-        if (budget := self._services.budget) is None:
-            return layout
-        asked = next((step for step in reversed(self._steps) if step.head.turn.role == "user"), None)
-        counted = [step for step in self._steps if not (in_loop and step is asked)]
+        asked = next((step for step in reversed(self._steps) if step.role == "user"), None)
+        counted = [step for step in self._steps if newest.role == "user" or step is not asked]
+        gaps = sum(one.positions.stop != other.positions.start for one, other in pairwise(self._steps))
+        total = _PLACEHOLDER_TOKENS * (gaps + bool(self._left_out))
+        total += sum(
+            changes[at].tokens if at in changes else self._sizes[at] for step in counted for at in step.positions
+        )
+        if total <= budget:
+            return
+        excess = total - budget * (_KEPT_OF_A_FULL_BUDGET if self._prices.caches else 1)
+        for cut in sorted(self._cuts.open, key=lambda cut: (cut.listing is None, cut.due)):
+            if excess > 0 and not (cut.target and cut.due):
+                excess -= self._make(self._cuts.forms_of(cut, newest), changes)
+        if excess <= 0:
+            return
 
-        def total(of: _Layout) -> int:
-            sizes = list(map(of.tokens, counted))
-            gaps = sum(not size and bool(after) for size, after in zip(sizes, [*sizes[1:], 1], strict=False))
-            return sum(sizes) + _PLACEHOLDER_TOKENS * gaps
+        def worth(step: _Step) -> tuple[bool, bool]:
+            return not self._cuts.irreplaceable.isdisjoint(step.positions), not step.acts
 
-        if total(layout) <= budget:
-            return layout
-        room = budget * _KEPT_OF_A_FULL_BUDGET if self._prices.caches else budget
-        levels = [(self._whole_steps, min(self._working, budget // 4)), (0, budget // 2), (0, budget // 4), (0, 0)]
-        for whole_steps, working in levels:
-            shorter = self._digested(layout, self._first_whole(whole_steps), working)
-            if total(shorter) <= room:
-                return shorter
-        return self._without_the_oldest(shorter, counted, total(shorter) - room)
+        for step in [*sorted(counted[:-_LAST_TO_GO], key=worth), *counted[-_LAST_TO_GO:]]:
+            if excess > -_PLACEHOLDER_TOKENS:
+                excess -= self._make(dict.fromkeys(step.positions, LEFT_OUT), changes)
 
-    def _without_the_oldest(self, layout: _Layout, counted: list[Step], excess: float) -> _Layout:
-        """Old steps go first, then old messages. The last few of either kind go last."""
-        sizes, recent = dict(layout.sizes), max(0, len(counted) - 4)
-        for step in [*sorted(counted[:recent], key=lambda step: not step.acts), *counted[recent:]]:
-            if excess <= -_PLACEHOLDER_TOKENS:
-                break
-            excess -= layout.tokens(step)
-            sizes.update((part.turn.id, 0) for part in step.parts)
-        return replace(layout, sizes=sizes)
+
+def _time_of(step: Sequence[Turn]) -> datetime | None:
+    return step[-1].time or step[0].time

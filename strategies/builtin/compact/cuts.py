@@ -1,0 +1,196 @@
+"""The cuts that a thread allows, and the call from which each is due. What no tool can bring back has none."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from memtrial.strategies import Services, Stub, ToolCall, Turn
+from memtrial.strategies.builtin.compact import remains, shapes
+from memtrial.strategies.engine.history import stub_fragment
+from memtrial.strategies.engine.stubs import SHORT_TEXT
+from memtrial.strategies.messages.arguments import strings
+from memtrial.strategies.messages.turn import NO_RULES
+from memtrial.strategies.text.entities import names
+
+_SHORT_RESULT = 60
+_FEW_RECORDS = 2000
+"""Tokens. No list of names can stand in for the prices and dates of records, so a few of them stay for long."""
+_PROSE_NAMES, _RESULT_NAMES, _TOKENS_A_NAME = 10, 15, 100
+_REPEATED = 0.85
+"""What has this share of its lines in something later is superseded."""
+_MOST_IN_QUESTION, _LIKELY_IN_QUESTION = 0.6, 0.4
+"""Shares of a listing."""
+_USERS_INTEREST = 1.5
+"""In a word that the user said, where the agent's is 1."""
+_CHARACTERS_A_TOKEN = 3.5
+
+
+class Form(NamedTuple):
+    """How a turn is sent: as a stub, or whole, or not at all if it has no tokens."""
+
+    tokens: int
+    stub: Stub | None = None
+
+
+LEFT_OUT = Form(0)
+Forms = dict[int, Form]
+"""By a turn's position."""
+
+
+@dataclass(eq=False)
+class Cut:
+    position: int
+    forms: Forms
+    due: float
+    """The number of the call from which it may be made."""
+    files: frozenset[str] = frozenset()
+    """Those that a listing shows."""
+    lines: frozenset[str] = frozenset()
+    """It is due at once when something later repeats these."""
+    target: tuple[str, ...] = ()
+    """For a step that is left out once a later call replaces it."""
+    listing: Turn | None = None
+    """For a cut down to the passages in question. These are chosen when it is made, so its form is an estimate."""
+
+
+@dataclass
+class Cuts:
+    services: Services
+    steps: int
+    files: int
+    working: int
+    kept_tools: Collection[str]
+    fetchable: bool
+    open: list[Cut] = field(default_factory=list)
+    """Those not made yet, oldest first."""
+    irreplaceable: set[int] = field(default_factory=set)
+    _listings: dict[tuple[str, str], tuple[Cut, int]] = field(default_factory=dict)
+    """By the call that gave it, a listing's last cut and its tokens."""
+    _names_sent: set[str] = field(default_factory=set)
+    _users_names: set[str] = field(default_factory=set)
+    _agents_words: set[str] = field(default_factory=set)
+
+    def add(self, step: Sequence[Turn], start: int, sizes: Sequence[int], now: int) -> None:
+        """A call with its results, or any other turn alone, whose first position is `start`."""
+        head, calls = step[0], step[0].tool_calls
+        written = "\n".join(text for call in calls for text in strings(call.arguments))
+        is_long_prose = bool(calls) and len(head.text) > SHORT_TEXT
+        self._names_sent.update(names(written), () if is_long_prose else names(head.text))
+        if head.role == "user":
+            self._users_names |= {name.rpartition("/")[2] for name in names(head.text)}
+            self._users_names |= remains.identifiers(head.text)
+        else:
+            spoken, settled = _words_of(head)
+            self._agents_words |= spoken
+            self._agents_words -= settled
+        self._follow_files(calls, now)
+        if len(calls) == 1 and len(step) == 2:
+            self._add_replaceable(step, start, written)
+        if is_long_prose:
+            self._offer(start, head, sizes[start], remains.conclusion(head.text), _PROSE_NAMES, now)
+        for position, (call, result) in enumerate(shapes.paired(step), start + 1):
+            self._add_result(position, call, result, sizes[position], now)
+        for cut, _ in self._pointed_at(step):
+            others = [other for other in self.open if other.position != cut.position]
+            self.open = sorted([*others, replace(cut, due=now + self.files)], key=lambda cut: cut.position)
+
+    def due(self, newest: Turn, now: int) -> list[Cut]:
+        """Newest first. A file that the newest call is about stays as it is."""
+        in_use = shapes.files_of(*newest.tool_calls)
+        return [cut for cut in reversed(self.open) if cut.due <= now and not (cut.due and cut.files & in_use)]
+
+    def forms_of(self, cut: Cut, newest: Turn) -> Forms:
+        if cut.listing is None or (stub := cut.forms[cut.position].stub) is None:
+            return cut.forms
+        spoken = _words_of(newest)[0]
+
+        def interest(word: str) -> float:
+            return _USERS_INTEREST * (word in self._users_names) + (word in self._agents_words or word in spoken)
+
+        room = min(_MOST_IN_QUESTION * len(cut.listing.text), _CHARACTERS_A_TOKEN * self.working)
+        stub = replace(stub, passages=(*remains.in_question(cut.listing.text, interest, room), *stub.passages))
+        tokens = self.services.turn_tokens(cut.listing)
+        fragment = stub_fragment(cut.listing, tokens, stub, self.services.count_tokens)
+        return {cut.position: Form(fragment.tokens, stub) if fragment else Form(tokens)}
+
+    def restored_by(self, newest: Sequence[Turn]) -> Forms:
+        return {cut.position: Form(tokens) for cut, tokens in self._pointed_at(newest)}
+
+    def close(self, made: Forms, sizes: Sequence[int]) -> None:
+        """Forget the cuts that have nothing left to give."""
+        self.open = [
+            cut
+            for cut in self.open
+            if not (cut.listing and cut.position in made) and any(sizes[p] > cut.forms[p].tokens for p in cut.forms)
+        ]
+
+    def _pointed_at(self, step: Sequence[Turn]) -> Iterator[tuple[Cut, int]]:
+        """A notice in answer to a call that once got a file's text says that this text still holds."""
+        for call, result in shapes.paired(step):
+            if shapes.points_back(result) and (earlier := self._listings.get((call.name, call.arguments))):
+                yield earlier
+
+    def _follow_files(self, calls: Sequence[ToolCall], now: int) -> None:
+        """A listing stays while calls are about its file, and is soon out of date once one has written to it."""
+        in_use, edited = shapes.files_of(*calls), shapes.files_of(*filter(shapes.writes, calls))
+        for cut in self.open if in_use else ():
+            if cut.due and cut.files & edited:
+                cut.due = now + (0 if cut.listing else self.steps)
+            elif cut.due and cut.files & in_use and not cut.listing:
+                cut.due = now + self.files
+
+    def _add_replaceable(self, step: Sequence[Turn], start: int, written: str) -> None:
+        """A file that is written again, or a list that is saved again, makes the earlier call dead weight."""
+        if len(written) <= 2 * SHORT_TEXT or step[1].failed or remains.outcome(step[1]):
+            return
+        target, lines = shapes.target_of(step[0].tool_calls[0]), shapes.lines_of(written)
+        self._supersede(lines, target)
+        is_free = all(turn.rules == NO_RULES for turn in step)
+        if is_free and not self._must_stay(step[0].tool_calls[0], step[1]):
+            self.open.append(Cut(start, {start: LEFT_OUT, start + 1: LEFT_OUT}, math.inf, lines=lines, target=target))
+
+    def _supersede(self, lines: frozenset[str], target: tuple[str, ...] = ()) -> None:
+        for cut in self.open:
+            if cut.lines and cut.target == target and len(cut.lines & lines) >= _REPEATED * len(cut.lines):
+                cut.due = 0
+
+    def _must_stay(self, call: ToolCall, result: Turn) -> bool:
+        return call.name in self.kept_tools or shapes.is_irreplaceable(call, result, self._users_names)
+
+    def _add_result(self, position: int, call: ToolCall, result: Turn, tokens: int, now: int) -> None:
+        if (must_stay := self._must_stay(call, result)) or tokens <= _SHORT_RESULT:
+            self._names_sent.update(names(result.text))
+            self.irreplaceable.update([position] * must_stay)
+            return
+        lines = shapes.lines_of(result.text)
+        self._supersede(lines)
+        files = shapes.files_of(call) if shapes.is_listing(result.text) else frozenset()
+        stays_long = files or (tokens <= _FEW_RECORDS and shapes.holds_records(result.text))
+        due, most = now + (self.files if stays_long else self.steps), max(_RESULT_NAMES, tokens // _TOKENS_A_NAME)
+        if (cut := self._offer(position, result, tokens, remains.outcome(result), most, due)) is None:
+            return
+        cut.files, cut.lines = files, lines
+        if shapes.files_of(call):
+            self._listings[call.name, call.arguments] = cut, tokens
+        if files:
+            likely = cut.forms[position]._replace(tokens=cut.forms[position].tokens + int(_LIKELY_IN_QUESTION * tokens))
+            self.open.insert(-1, Cut(position, {position: likely}, now + self.steps, files, listing=result))
+
+    def _offer(self, position: int, turn: Turn, tokens: int, passages: list[str], most: int, due: int) -> Cut | None:
+        self._names_sent.update(names("\n".join(passages)))
+        stub = Stub(turn.id, remains.index_of(turn.text, self._names_sent, most), tuple(passages), self.fetchable)
+        self._names_sent.update(stub.names or ())
+        if (fragment := stub_fragment(turn, tokens, stub, self.services.count_tokens)) is None:
+            return None
+        self.open.append(Cut(position, {position: Form(fragment.tokens, stub)}, due))
+        return self.open[-1]
+
+
+def _words_of(reply: Turn) -> tuple[set[str], set[str]]:
+    """The identifiers that it speaks of or searches for, and those that it has dealt with by writing them to a file."""
+    spoken, settled = remains.identifiers(f"{reply.text}\n{reply.thinking}"), set[str]()
+    for call in reply.tool_calls:
+        words = settled if shapes.writes(call) and shapes.files_of(call) else spoken
+        words |= remains.identifiers("\n".join(strings(call.arguments)))
+    return spoken, settled

@@ -1,0 +1,90 @@
+"""What remains of a turn when it is shortened."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
+
+from memtrial.strategies import Turn
+from memtrial.strategies.builtin.compact.shapes import is_listing
+from memtrial.strategies.text.entities import names
+from memtrial.strategies.text.pieces import pieces
+
+_EXIT = re.compile(
+    r"^.{0,40}?(?:exit|return)(?:ed)?[ _]?(?:with )?(?:code|status)\W{0,4}[1-9].{0,80}", re.IGNORECASE | re.MULTILINE
+)
+_ERROR = re.compile(
+    r"^(?:E {2,})?[\w.]*(?:Error|Exception)\b(?::|$).*|^\W*(?:error|fatal|panic|FAIL(?:ED|URE)?)\b[:\[ \"].*"
+    r"|^.{0,200}: (?:error\b|No such file|command not found|Permission denied).*",
+    re.MULTILINE | re.IGNORECASE,
+)
+_USERS_ASIDE = re.compile(r"<([\w-]+)>\s*(?:the )?user (?:sent|said|says|wrote)\b.{0,4000}?</\1>", re.I | re.DOTALL)
+_DEFINED = re.compile(r"\b(?:def|class|function|func|fn|struct|interface|type|const) (?:\([^()\n]{1,60}\) )?(\w+)")
+_WORD = re.compile(r"[\w@/.-]*\w")
+_IDENTIFIER = re.compile(r"\b(?=\w*(?:_|[a-z][A-Z]))[^\W\d]\w{3,}")
+_LONGEST_LINE = 400
+_OPENING, _CLOSING = 80, 100
+"""Characters of an agent's prose."""
+_BLOCK_LINES = 10
+_FROM_THE_BLOCK_BEFORE = 0.3
+"""A function goes on below its name."""
+_LEAST_INTEREST = 0.3
+"""That of a word in question which three blocks hold."""
+
+
+def outcome(result: Turn) -> list[str]:
+    """That the call failed and why, and anything that the user added to its result."""
+    text = result.text
+    exits = (_EXIT.findall(text[:200]) or _EXIT.findall(text[-200:]))[:1]
+    failed = result.failed or bool(exits)
+    errors = _ERROR.findall(text)[-2:] if failed or not is_listing(text) else []
+    if failed and not errors:
+        said = [line for line in text.split("\n") if line.strip() and not line.startswith("</")]
+        errors = [*said[:1], *said[-1:]]
+    asides = [match[0] for match in _USERS_ASIDE.finditer(text)] if "</" in text else []
+    return [*dict.fromkeys(line[:_LONGEST_LINE].rstrip() for line in (*exits, *errors)), *asides]
+
+
+def conclusion(prose: str) -> list[str]:
+    """An agent opens with what it made of the last result, and closes with what it will do."""
+    sentences = [piece for outside_code in prose.split("```")[::2] for piece in pieces(outside_code)]
+    opening = _within(sentences, _OPENING)
+    return [*opening, *reversed(_within(sentences[len(opening) :][::-1], _CLOSING))]
+
+
+def index_of(text: str, sent: Container[str], most: int) -> tuple[str, ...]:
+    """Of the names that nothing else sends, in the text's order: what it defines, and then what it uses most."""
+    new = [name for name in names(text) if name not in sent]
+    if len(new) <= most:
+        return tuple(new)
+    defined, counts = set(_DEFINED.findall(text)), Counter(_WORD.findall(text))
+    chosen = set(sorted(new, key=lambda name: (name not in defined, -counts[name], len(name)))[:most])
+    return tuple(name for name in new if name in chosen)
+
+
+def identifiers(text: str) -> set[str]:
+    return set(_IDENTIFIER.findall(text))
+
+
+def in_question(listing: str, interest: Callable[[str], float], characters: float) -> list[str]:
+    """The blocks that hold what the user or the agent has spoken of. The rarer a word, the more it tells."""
+    lines = listing.split("\n")
+    blocks = ["\n".join(lines[at : at + _BLOCK_LINES]).strip("\n") for at in range(0, len(lines), _BLOCK_LINES)]
+    words = [sorted(identifiers(block)) for block in blocks]
+    spread = Counter(word for own in words for word in own)
+    own = [sum(interest(word) / spread[word] for word in held) for held in words]
+    scores = [score + _FROM_THE_BLOCK_BEFORE * before for score, before in zip(own, [0.0, *own], strict=False)]
+    kept = []
+    for number in sorted(range(len(blocks)), key=lambda number: -scores[number]):
+        if scores[number] >= _LEAST_INTEREST and len(blocks[number]) <= characters:
+            kept.append(number)
+            characters -= len(blocks[number])
+    return [blocks[number] for number in sorted(kept)]
+
+
+def _within(sentences: Sequence[str], characters: int) -> list[str]:
+    kept = [sentence[: 2 * characters] for sentence in sentences[:1]]
+    for sentence in sentences[1:]:
+        if sum(map(len, kept)) + len(sentence) > characters:
+            break
+        kept.append(sentence)
+    return kept

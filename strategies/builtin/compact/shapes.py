@@ -1,0 +1,94 @@
+"""What a step is, judged by the shape of its traffic. A tool's name is only a hint, so an unknown one is safe."""
+
+import re
+from collections.abc import Container, Sequence
+
+from memtrial.strategies import ToolCall, Turn
+from memtrial.strategies.messages.arguments import as_object, strings
+from memtrial.strategies.text.entities import names
+
+_LOOKS_UP = re.compile(r"path|file|dir|command|cmd|script|code|pattern|glob|query|search|url|page|^q$", re.IGNORECASE)
+"""In an argument's name: the call can be made again, and gives the same or something newer."""
+_ASKS_OR_DELEGATES = re.compile(
+    r"skill|(?<![a-z])ask|question|human|agent|delegat|handoff|^task(output)?$|plan(?![a-z])|planmode", re.IGNORECASE
+)
+_INSTRUCTION_FILE = re.compile(
+    r"(^|/)((agents?|claude|gemini|skill|instructions?|conventions|rules)\.(md|mdc|txt)|\.\w+rules)$", re.IGNORECASE
+)
+_DOCUMENT = re.compile(r"\.(md|mdc|txt|rst)$", re.IGNORECASE)
+_FILE = re.compile(r"[\w-]\.[A-Za-z]\w{0,5}$|/[\w.-]+$")
+_FROM_THE_USER = re.compile(r"\W*(the )?user('s)? (has|said|says|answer|repl|respon|doesn't|reject)", re.IGNORECASE)
+_AS_BEFORE = re.compile(r"unchanged|not changed|no change|earlier|previous|already|same as|above", re.IGNORECASE)
+_LINE_NUMBER = re.compile(r"^[ \t]*\d+ ?[:\t|→│-]", re.MULTILINE)
+_SAMPLE = 4000
+_TELLING_LINE = 12
+
+
+def paired(step: Sequence[Turn]) -> list[tuple[ToolCall, Turn]]:
+    """Each result with its call, by id or else by order."""
+    calls = step[0].tool_calls
+    by_id = {call.id: call for call in calls}
+    return [(by_id.get(result.tool_call_id or "", call), result) for call, result in zip(calls, step[1:], strict=False)]
+
+
+def files_of(*calls: ToolCall) -> frozenset[str]:
+    """The files that these calls are about, without their folders."""
+    return frozenset(path.rpartition("/")[2] for call in calls for path in _paths(call))
+
+
+def writes(call: ToolCall) -> bool:
+    return "\\n" in call.arguments or "\n" in call.arguments
+
+
+def target_of(call: ToolCall) -> tuple[str, ...]:
+    """What two calls share if the later can replace the earlier: the tool, and how each plain argument begins."""
+    values = (value for value in as_object(call.arguments).values() if not isinstance(value, list | dict))
+    return (call.name, *(str(value).partition("\n")[0] for value in values))
+
+
+def lines_of(text: str) -> frozenset[str]:
+    """What its lines say, wherever they stand: a file's reader numbers them, and an edit doesn't."""
+    lines = map(str.strip, _LINE_NUMBER.sub("", text).split("\n"))
+    return frozenset(line for line in lines if len(line) >= _TELLING_LINE)
+
+
+def is_listing(text: str) -> bool:
+    """Whether it shows a file, whose lines an edit must repeat exactly."""
+    lines = [line for line in text[:_SAMPLE].split("\n") if line.strip()]
+    return 2 * sum(line[0].isspace() or line[0].isdigit() for line in lines) > len(lines)
+
+
+def points_back(result: Turn) -> bool:
+    return len(result.text) <= 300 and bool(_AS_BEFORE.search(result.text))
+
+
+def holds_records(text: str) -> bool:
+    return text.startswith(("{", "[")) and text.endswith(("}", "]"))
+
+
+def is_irreplaceable(call: ToolCall, result: Turn, users_names: Container[str]) -> bool:
+    """Instructions, the user's own words and a sub-agent's conclusion: calling the tool again may not bring them."""
+    if _ASKS_OR_DELEGATES.search(call.name) or _FROM_THE_USER.match(result.text):
+        return True
+    for path in _paths(call):
+        if _INSTRUCTION_FILE.search(path) or (_DOCUMENT.search(path) and path.rpartition("/")[2] in users_names):
+            return True
+    if any(map(_LOOKS_UP.search, as_object(call.arguments))):
+        return False
+    asks = any(text.endswith(("?", "？")) or _is_prose(text) for text in strings(call.arguments))
+    return asks or _is_prose(result.text)
+
+
+def _paths(call: ToolCall) -> list[str]:
+    first_lines = (text.partition("\n")[0][:400] for text in strings(call.arguments))
+    return [name for line in first_lines for name in names(line) if _FILE.search(name)]
+
+
+def _is_prose(text: str) -> bool:
+    """Sentences that differ from each other, and not records, code or a log."""
+    sample = text[:_SAMPLE]
+    if sample.count("。") > len(sample) / 200:
+        return True
+    words = sample.split()
+    spelt = [word for word in words if word.strip(".,;:!?()*`'\"").isalpha()]
+    return len(spelt) >= max(20, 0.7 * len(words)) and len(set(spelt)) >= 0.25 * len(spelt)
