@@ -4,14 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from memtrial.decide.advice import Advice, period, period_dollars
 from memtrial.replay.folder.ownership import refuse_foreign, report_files, write_files
 from memtrial.report.explain import Explanation, clipped
 from memtrial.report.money_parts import TOOL_RESULTS
 from memtrial.report.plots import Plot
-from memtrial.report.render import escape, markdown
+from memtrial.report.render import escape, html, markdown
 from memtrial.schema.manifest import Manifest
 from memtrial.schema.masking import masked
 from memtrial.schema.table import Table, percent
@@ -19,13 +17,6 @@ from memtrial.schema.table import Table, percent
 _EXAMPLES = 3
 _TOOLS_NAMED = 10
 Parts = Mapping[str, Mapping[str, float]]
-_TEMPLATES = Environment(
-    loader=PackageLoader("memtrial.report", "."),
-    autoescape=True,
-    undefined=StrictUndefined,
-    # Markup is a plot or a macro's output, whose texts are masked already.
-    finalize=lambda value: masked(value) if type(value) is str else value,
-)
 _REQUESTS = {
     "call": "A model call. The task and the newest step are always sent, outside the budget.",
     "turn": "A user's turn. The calls of a tool loop after it are not measured.",
@@ -115,7 +106,7 @@ class Report:
     misses: Sequence[Explanation]
 
     def write(self, folder: Path) -> Path:
-        page = _TEMPLATES.get_template("page.jinja").render(report=self, method=method_table(self.manifest))
+        page = html("page.jinja", report=self, method=method_table(self.manifest))
         # report.md is first, as the plots are known by its links.
         texts = {folder / "report.md": self._markdown(), folder / "report.html": page}
         texts |= {folder / "plots" / f"{name}.svg": plot.svg for name, plot in self.plots.items()}
@@ -147,7 +138,7 @@ def _plot_markdown(name: str, plot: Plot) -> str:
 
 
 def tables_html(tables: Sequence[Table]) -> str:
-    return _TEMPLATES.get_template("tables.jinja").render(tables=tables)
+    return html("tables.jinja", tables=tables)
 
 
 def method_table(manifest: Manifest) -> Table:

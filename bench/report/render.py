@@ -1,8 +1,9 @@
-"""Tables in a terminal and as Markdown. Cells are never read as markup, maths or control sequences."""
+"""Tables in a terminal, as Markdown and as HTML. Cells are never read as markup, maths or control sequences."""
 
 import re
 from collections.abc import Iterable, Iterator
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
@@ -19,6 +20,13 @@ _NARROWEST_TEXT = 18
 _MARKUP = re.compile(r"[\\`*\[\]<>|$~&#!]|(?<!\w)_|_(?!\w)")
 _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 """With those that reorder the text around them."""
+_TEMPLATES = Environment(
+    loader=PackageLoader("memtrial.report", "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+    # Markup is a plot or a macro's output, whose texts are masked already.
+    finalize=lambda value: masked(value) if type(value) is str else value,
+)
 
 
 def safe_text(text: str, style: str = "") -> Text:
@@ -89,3 +97,7 @@ def grid(table: Table) -> str:
 def markdown(table: Table, heading: str = "###") -> str:
     title = f"{heading} {escape(table.title)}" if heading else f"**{escape(table.title)}**"
     return "\n\n".join(filter(None, [title, grid(table) if table.rows else "", *map(escape, table.notes)]))
+
+
+def html(template: str, **values: object) -> str:
+    return _TEMPLATES.get_template(template).render(values)

@@ -1,0 +1,105 @@
+"""The audit as one screen, as one self-contained HTML page, and in a notebook."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from textwrap import TextWrapper
+
+from rich.text import Text
+
+from memtrial.replay.folder.ownership import refuse_foreign, write_files
+from memtrial.report.audit_plot import shapes
+from memtrial.report.audit_tables import changes_table, detail_tables, moment
+from memtrial.report.audit_words import CAUSES, Offer, Words, counted
+from memtrial.report.render import html, safe_text
+from memtrial.schema.agent_settings import Advice, advice
+from memtrial.schema.audit import Audit, Miss
+from memtrial.schema.masking import masked
+
+PAGE = "audit.html"
+_TITLE = b"<title>memtrial: audit of "
+_COLUMNS = 100
+
+
+def screen(audit: Audit, report: Path | None = None) -> Text:
+    lines = list(_lines(Words(audit)))
+    if report:
+        # Never wrapped, so that it can be copied.
+        lines += [Text(), safe_text(f"Report: {report}")]
+    return Text("\n").join(lines)
+
+
+def _lines(words: Words) -> Iterator[Text]:
+    yield from _wrapped(words.total, "bold")
+    yield from _wrapped(words.split)
+    for line in words.basis:
+        yield from _wrapped(line, "dim")
+    if causes := words.causes:
+        width = max(len("US$"), *(len(usd) for _, usd, _, _ in causes))
+        yield from (Text(), Text(f"{'Where the input bill went':25} {'US$':>{width}}", "bold"))
+        for name, usd, share, meaning in causes:
+            yield Text.assemble(f"  {name:23} {usd:>{width}} {share:>6}  ", (meaning, "dim"))
+    if best := words.best:
+        yield from (Text(), Text(f"What would lower it in {best[0].advice.where}", "bold"))
+    for number, offer in enumerate(best, 1):
+        yield from _wrapped(f"{offer.title} {offer.effect}.", "bold", f"{number}. ")
+        yield from _wrapped(f"{offer.forgets} {offer.change.assumption}", lead="   ")
+        yield from _wrapped(offer.advice.text, "cyan", "   How: ")
+    yield Text()
+    yield from _wrapped(words.recommendation, "bold")
+    yield from _wrapped(words.out_of_reach, "dim")
+
+
+def _wrapped(text: str, style: str = "", lead: str = "") -> list[Text]:
+    wrapper = TextWrapper(_COLUMNS, lead, " " * len(lead), break_on_hyphens=False)
+    return [Text(line, style) for line in wrapper.wrap(safe_text(text).plain)]
+
+
+def notebook_html(audit: Audit) -> str:
+    return html("audit_summary.jinja", words=Words(audit))
+
+
+def page(audit: Audit) -> str:
+    words = Words(audit)
+    return html(
+        "audit.jinja",
+        title=f"audit of {masked(audit.corpus)}",
+        audit=audit,
+        words=words,
+        changes=changes_table(words),
+        ways=list(_ways(words)),
+        tables=detail_tables(words),
+        prompt_changes=_prompt_changes(audit),
+        causes=CAUSES,
+        shapes=shapes,
+        moment=moment,
+        counted=counted,
+    )
+
+
+def _ways(words: Words) -> Iterator[tuple[Offer, list[Advice]]]:
+    """Each change that saves, with how to make it in every program that may have written the log."""
+    for offer in words.offers:
+        if offer.change.usd < 0:
+            others = [advice(name, offer.change) for name in words.audit.agents or ["langchain"]]
+            yield offer, [offer.advice, *(way for way in others if way.possible and way != offer.advice)]
+
+
+def _prompt_changes(audit: Audit) -> list[list[Miss]]:
+    """Misses by the place where the prompt changed, as one clock in a system prompt causes many."""
+    by_place: dict[str, list[Miss]] = {}
+    for miss in audit.misses:
+        if miss.change:
+            by_place.setdefault(miss.change.place, []).append(miss)
+    return list(by_place.values())
+
+
+def is_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _TITLE in file.read(1024)
+
+
+def write_report(audit: Audit, folder: Path) -> Path:
+    path = folder / PAGE
+    refuse_foreign([path], is_page)
+    write_files(folder, {path: page(audit).encode(errors="replace")})
+    return path

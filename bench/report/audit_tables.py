@@ -1,0 +1,115 @@
+"""The tables of the audit's page. One with nothing to show is left out."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from memtrial.report.audit_words import CAUSES, Words
+from memtrial.schema.audit import MOST_REPAIRS, Part, ReadAgain
+from memtrial.schema.table import ABSENT, Table, count, percent
+
+_MESSAGES = {
+    "(user)": "The user's messages",
+    "(assistant)": "The model's replies",
+    "(tool calls)": "The model's tool calls",
+    "(system)": "System messages",
+}
+
+
+def moment(time: datetime | None) -> str:
+    return ABSENT if time is None else f"{time.astimezone(UTC) if time.tzinfo else time:%Y-%m-%d %H:%M}"
+
+
+def changes_table(words: Words) -> Table:
+    rows = [
+        [
+            offer.title + " ★" * (offer.change.name in words.audit.recommended.names),
+            words.usd(offer.change.usd, "+"),
+            words.share(offer.change.usd, as_change=True),
+            percent(offer.change.recall),
+            percent(offer.change.lost_facts),
+            percent(offer.change.repair_calls),
+            words.usd(extra) if (extra := offer.change.repairs_usd + offer.change.own_usd) else ABSENT,
+            "yes" if offer.advice.possible else "no",
+        ]
+        for offer in words.offers
+    ]
+    notes = [
+        "Each is priced alone, by replaying the log's calls. Savings overlap, so don't add them. ★ is recommended.",
+        "A fact is a name, value or line from earlier that a call went on to use. Recall is the mean share of a call's "
+        "facts that its prompt still holds, and facts lost is the share of all facts that only the dropped part held. "
+        "A replay can't see lost reasoning, or that the agent would have taken another path.",
+        "A call that lacks a fact is charged a repair: one more call to look it up. The change in the bill includes "
+        "the extra calls: repairs, summaries and renewals. A change is recommended only if at most "
+        f"{MOST_REPAIRS:.0%} of the calls need a repair.",
+    ]
+    columns = ["Change", "Bill,\nUS$", "Of the\ninput bill", "Recall", "Facts\nlost", "Calls with\na repair"]
+    return Table("Every change", [*columns, "Extra calls,\nUS$", "You can\nset it"], rows, notes)
+
+
+def detail_tables(words: Words) -> list[Table]:
+    return [table for table in _details(words) if table.rows]
+
+
+def _details(words: Words) -> Iterator[Table]:
+    audit = words.audit
+    yield _misses(words)
+    columns = ["Messages", "Tokens", "US$", "Of the\ninput bill"]
+    yield Table(
+        "History read again, by tool",
+        ["Results of", *columns],
+        [[_MESSAGES.get(item.name, item.name), *_read_again(words, item)] for item in audit.read_again_by_tool],
+        ["A message's tokens are counted once, and charged for every later call that carried it."],
+    )
+    yield Table(
+        "History read again, by file or command",
+        ["File or command", "Tool", *columns],
+        [[item.name, item.tool, *_read_again(words, item)] for item in audit.read_again_by_target],
+        text_columns=(0, 1),
+    )
+    yield Table(
+        "Tools that were declared and never called",
+        ["Tool", "Tokens", "Calls that\ndeclared it", "US$"],
+        [[tool.name, count(tool.tokens), count(tool.calls), words.usd(tool.usd)] for tool in audit.unused_tools],
+    )
+    for name, parts in (("Model", audit.by_model), ("Project", audit.by_project), ("Day, UTC", audit.by_day)):
+        rows = [_part(words, part) for part in parts] if any(part.name for part in parts) else []
+        title = f"By {name.partition(',')[0].lower()}"
+        yield Table(title, [name, "Calls", "Input,\nUS$", "Replies,\nUS$", "Of the\ninput bill"], rows)
+
+
+def _read_again(words: Words, item: ReadAgain) -> list[str]:
+    return [count(item.messages), count(item.tokens), words.usd(item.usd), words.share(item.usd)]
+
+
+def _part(words: Words, part: Part) -> list[str]:
+    money = [words.usd(part.input_usd), words.usd(part.output_usd), words.share(part.input_usd)]
+    return [part.name or "Not logged", count(part.calls), *money]
+
+
+def _misses(words: Words) -> Table:
+    audit = words.audit
+    rows = [
+        [
+            miss.transcript,
+            count(miss.call),
+            moment(miss.time),
+            _pause(miss.pause_minutes),
+            CAUSES[miss.cause][0],
+            count(miss.lost_tokens),
+            words.usd(miss.usd),
+        ]
+        for miss in audit.misses
+    ]
+    note = "A miss pays again for tokens that the call before had cached. US$ is what that cost above reading them."
+    if audit.miss_count > len(rows):
+        note += f" These are {len(rows)} of {audit.miss_count:,}."
+    columns = ["Transcript", "Call", "Time, UTC", "Pause", "Cause", "Tokens\npaid again", "US$"]
+    return Table("The dearest cache misses", columns, rows, [note], text_columns=(0, 4))
+
+
+def _pause(minutes: float | None) -> str:
+    if minutes is None:
+        return ABSENT
+    if minutes < 1:
+        return f"{minutes * 60:.0f} s"
+    return f"{minutes:.0f} min" if minutes < 120 else f"{minutes / 60:,.0f} h"
