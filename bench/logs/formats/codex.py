@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import accumulate
+from itertools import takewhile
 
 from memtrial.logs.dialogues import DialogueReader, Format, Logged
 from memtrial.logs.json_records import Record, fields_of, first
@@ -19,7 +19,10 @@ _FIRST_HEADER = {"id", "timestamp", "instructions"}
 """The first versions wrote this, and then bare items."""
 _CONTEXT = re.compile(
     r"\s*(# AGENTS\.md instructions"
-    r"|<(environment_context|user_instructions|turn_aborted|skill|user_shell_command|subagent_notification)>)"
+    r"|<(environment_context|user_instructions|turn_aborted|skill|user_shell_command|subagent_notification"
+    r"|goal_context|recommended_plugins|external_[\w-]+)>|<(codex_internal_context|hook_prompt) "
+    r"|Warning: (apply_patch was requested via|The maximum number of unified exec|Your account was flagged) )",
+    re.IGNORECASE,
 )
 """What Codex says in the user's role."""
 _EXIT_CODE = re.compile(r'^(?:Exit code:|Process exited with code) (-?\d+)$|"metadata": ?\{"exit_code": ?(-?\d+)', re.M)
@@ -169,15 +172,26 @@ class _Rollout:
         self.close_reply()
         path, self.transcript.tip = self.transcript.tip.path(), self._root
         if (items := payload.get("replacement_history")) is None:
-            said = [node for node in path[1:] if node.said and node.said[0].turn.role in ("system", "user")]
-            asked = [node for node in reversed(said) if _is_question(node) and not node.compacts]
-            sizes = accumulate(len(node.said[0].turn.text) for node in asked)
-            dropped = {node for node, size in zip(asked, sizes, strict=True) if size > _KEPT_CHARACTERS}
-            self.transcript.keep(node for node in said if node not in dropped and not node.compacts)
+            self.transcript.keep(_kept(path[1:]))
             items = [{"role": "user", "content": payload["message"]}]
         for item in items:
             self.transcript.add(self._entries(item, event))
         self.transcript.tip.compacts = True
+
+
+def _kept(path: list[Node]) -> list[Node]:
+    """The opening context and the user's newest messages. The oldest of those loses its middle, to fit."""
+    said = [node for node in path if node.said and node.said[0].turn.role in ("system", "user") and not node.compacts]
+    kept, room = [], _KEPT_CHARACTERS
+    for node in filter(_is_question, reversed(said)):
+        entry, text = node.said[0], node.said[0].turn.text
+        if len(text) > room:
+            ends = f"{text[: room // 2]}…{text[len(text) - room // 2 :]}"
+            node = replace(node, said=[replace(entry, turn=entry.turn.shortened(ends))])
+        kept.append(node)
+        if (room := room - len(text)) <= 0:
+            break
+    return [*takewhile(lambda node: not _is_question(node), said), *reversed(kept)]
 
 
 def _is_question(node: Node) -> bool:

@@ -8,8 +8,8 @@ from memtrial.logs.dialogues import DialogueReader, Format, Logged
 from memtrial.logs.json_records import Record, fields_of
 from memtrial.logs.transcripts import Node, Transcript, entries_of, read_events
 
-_DROPS_FAILED_REPLIES = 3
-"""From this version of the file on, a reply that was cut off is not sent again."""
+_DROPS_FAILED_SINCE = "2026-01-19"
+"""From pi 0.49.2 on, a reply that was cut off is not sent again. Its files have version 3, as have some older ones."""
 
 
 def recognises(record: Record) -> bool:
@@ -68,7 +68,8 @@ class _File:
             before = transcript.tip
             call = f"{event.get('timestamp')}/{message.get('timestamp') or event.get('id') or self._reader.place}"
             transcript.add(entries_of(_reply(message), event, self._reader), call)
-            if message.get("stopReason") in ("aborted", "error") and self._version >= _DROPS_FAILED_REPLIES:
+            drops = self._version >= 3 and str(event.get("timestamp") or _DROPS_FAILED_SINCE) >= _DROPS_FAILED_SINCE
+            if drops and message.get("stopReason") in ("aborted", "error"):
                 transcript.tip = before
         elif content := _as_the_users(message or event):
             transcript.add(entries_of({"role": "user", "content": content}, event, self._reader))
