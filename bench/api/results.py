@@ -106,7 +106,7 @@ class Run:
         print_tables(run_tables(self._summary))
 
     def recommend(self, **limits: float | str) -> Recommendation:
-        """The cheapest row within `min_recall` (0.98), `max_p95_ms`, `max_irrelevant` and `max_prompt_tokens`.
+        """The cheapest row within `min_recall` (0.98), `max_repairs`, `max_p95_ms` and `recommend`'s other limits.
 
         It ranks by the bill with prompt caching, or with `by="tokens"` by tokens.
         """

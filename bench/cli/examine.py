@@ -70,6 +70,7 @@ def report(
 
 class _Limits(Options):
     min_recall: Annotated[float | str, "The least evidence recall, as 0.9 or 90%."] = defaults.MIN_RECALL
+    max_repairs: Annotated[float | str | None, "The most calls that may need a repair. [default: 3%]"] = None
     max_p95_ms: Annotated[float | None, "The most TTFT p95, in milliseconds."] = None
     max_irrelevant: Annotated[float | str | None, "The most irrelevant context, as 0.1 or 10%."] = None
     max_prompt_tokens: Annotated[float | None, "The most prompt tokens per request."] = None

@@ -135,13 +135,13 @@ def _bill(row: Row, baseline: Row | None, requests_per_month: int | None) -> str
         amount = period_dollars(per_thousand, requests_per_month)
         return f"US${amount:,.{3 if amount < 1 else 2}f}"
 
-    if row.usd_cached is None:
+    if row.bill is None:
         return ""
-    start = f"The bill for {period(requests_per_month)}"
-    if baseline is None or baseline == row or not baseline.usd_cached:
-        return f"{start} is {dollars(row.usd_cached)}."
-    change = signed(row.usd_cached / baseline.usd_cached - 1)
-    return f"{start} goes from {dollars(baseline.usd_cached)} ({baseline.name}) to {dollars(row.usd_cached)}: {change}."
+    start = f"The bill for {period(requests_per_month)}" + (", after repairs," if row.repair_calls else "")
+    if baseline is None or baseline == row or not baseline.bill:
+        return f"{start} is {dollars(row.bill)}."
+    change = signed(row.bill / baseline.bill - 1)
+    return f"{start} goes from {dollars(baseline.bill)} ({baseline.name}) to {dollars(row.bill)}: {change}."
 
 
 def _prices(row: Row, baseline: Row | None, summary: Summary) -> str:
@@ -160,6 +160,10 @@ def _forgets(row: Row) -> str:
     if row.evidence_recall == 1:
         return "Recall is 100%: every fact that a request needed reached its prompt."
     text = f"Recall is {percent(row.evidence_recall)}"
+    if row.repair_calls:
+        return (
+            f"{text}, and {percent(row.repair_calls)} of the calls are charged a repair: looking a lost fact up again."
+        )
     if row.all_facts is None:
         return f"{text}."
     return f"{text}: of the requests that need earlier facts, {percent(1 - row.all_facts)} lack at least one."
@@ -169,7 +173,7 @@ def _certainty(row: Row, baseline: Row | None, summary: Summary, min_recall: flo
     dialogues = summary.corpus.independent_dialogues
     yield f"Dialogues measured: {dialogues:,}. Requests that need facts: {row.probes_with_facts:,}."
     if baseline and baseline != row:
-        if interval := row.intervals.get("usd_cached_change"):
+        if interval := row.bill_interval:
             doubt = "" if saves_clearly(row) else " That is no clear saving."
             yield f"The bill's change is between {signed(interval[0])} and {signed(interval[1])} (95% interval).{doubt}"
         else:

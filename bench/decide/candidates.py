@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -76,7 +77,7 @@ Measured = Mapping[Candidate, Row]
 
 
 def _allowed(row: Row, limits: Limits) -> bool:
-    """All but recall and the bill. Only the last round is timed."""
+    """All but what it forgets and the bill. Only the last round is timed."""
     return not any(misses(row, Limits(0, limits.max_p95_ms if row.timed else None)))
 
 
@@ -91,7 +92,8 @@ def survivors(measured: Measured, limits: Limits) -> list[Candidate]:
 
     def may_do(row: Row) -> bool:
         best_recall = 1 if row.evidence_recall is None else row.evidence_recall + 2 * recall_error(row)
-        return _allowed(row, limits) and best_recall >= limits.min_recall
+        few_repairs = (row.repair_calls or 0) <= 2 * limits.most_repairs
+        return _allowed(row, limits) and best_recall >= limits.min_recall and few_repairs
 
     hopeful = sorted((c for c, row in measured.items() if may_do(row)), key=lambda c: _change(measured[c]))
     savers = [c for c in hopeful if _change(measured[c]) < 0]
@@ -106,9 +108,8 @@ def finalists(measured: Measured, limits: Limits) -> list[Candidate]:
     def sure_recall(candidate: Candidate) -> float:
         return (measured[candidate].evidence_recall or 0) - recall_error(measured[candidate])
 
-    meeting = [
-        c for c, row in measured.items() if _allowed(row, limits) and (row.evidence_recall or 0) >= limits.min_recall
-    ]
+    untimed = replace(limits, max_p95_ms=None)
+    meeting = [c for c, row in measured.items() if _allowed(row, limits) and not any(misses(row, untimed))]
     savers = sorted((c for c in meeting if _change(measured[c]) <= -LEAST_SAVING), key=lambda c: _change(measured[c]))
     if not savers:
         return []
@@ -123,4 +124,4 @@ def finalists(measured: Measured, limits: Limits) -> list[Candidate]:
 
 
 def _change(row: Row) -> float:
-    return row.usd_cached_change or 0
+    return row.bill_change or 0

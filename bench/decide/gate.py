@@ -29,6 +29,7 @@ class Tolerance(Strict):
     model_calls: NonNegativeFloat = 0.02
     recall: Share = 0.01
     irrelevant: Share = 0.01
+    repairs: Share = 0.01
 
 
 class Latency(Strict):
@@ -40,6 +41,7 @@ class Latency(Strict):
 
 class Limits(Strict):
     min_recall: Share | None = None
+    max_repairs: Share | None = None
     max_irrelevant: Share | None = None
     max_prompt_tokens: NonNegativeFloat | None = None
     max_total_tokens: NonNegativeFloat | None = None
@@ -98,6 +100,8 @@ _FIGURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "prompt_tokens": ("prompt tokens", count),
     "total_tokens": ("total tokens", count),
     "usd_cached": ("cached bill", _dollars),
+    "usd_repaired": ("bill after repairs", _dollars),
+    "repair_calls": ("repair calls", percent),
     "llm_calls": ("LLM calls", _calls),
     "embed_calls": ("embedding calls", _calls),
     "evidence_recall": ("recall", percent),
@@ -149,7 +153,8 @@ def _require_comparable(run: Summary, baseline: Summary, config: GateConfig) -> 
 
 
 def _deterministic(old: Row, new: Row, tolerance: Tolerance) -> Iterator[Check]:
-    rises = {"usd_cached": tolerance.bill, "llm_calls": tolerance.model_calls, "embed_calls": tolerance.model_calls}
+    rises = dict.fromkeys(("usd_cached", "usd_repaired"), tolerance.bill)
+    rises |= dict.fromkeys(("llm_calls", "embed_calls"), tolerance.model_calls)
     for figure, (label, spell) in _FIGURES.items():
         before, after = getattr(old, figure), getattr(new, figure)
         if (before is None and after is None) or (figure in _SHOWN_IF_ANY and not before and not after):
@@ -162,6 +167,8 @@ def _deterministic(old: Row, new: Row, tolerance: Tolerance) -> Iterator[Check]:
             change, allowed, unit = after - before, -tolerance.recall, " pt"
         elif figure == "irrelevant_ratio":
             change, allowed, unit = after - before, tolerance.irrelevant, " pt"
+        elif figure == "repair_calls":
+            change, allowed, unit = after - before, tolerance.repairs, " pt"
         elif figure in _FAULTS:
             change, allowed, unit = after - before, 0.0, " pt"
         else:
@@ -176,6 +183,7 @@ def _deterministic(old: Row, new: Row, tolerance: Tolerance) -> Iterator[Check]:
 def _limits(row: Row, limits: Limits) -> Iterator[Check]:
     for figure, limit in (
         ("evidence_recall", limits.min_recall),
+        ("repair_calls", limits.max_repairs),
         ("irrelevant_ratio", limits.max_irrelevant),
         ("prompt_tokens", limits.max_prompt_tokens),
         ("total_tokens", limits.max_total_tokens),

@@ -12,6 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from memtrial.decide.advice import construction
+from memtrial.decide.shipping import Limits
 from memtrial.replay.folder.files import read_summary, write_summary, write_whole
 from memtrial.schema.options import flag
 from memtrial.schema.settings import Settings
@@ -20,7 +21,7 @@ from memtrial.schema.summary import Row, Summary, rows_by_name
 _BILL_HEADROOM = 1.05
 
 
-def write_gate_files(folder: Path, settings: Settings, chosen: Row | None, min_recall: float) -> None:
+def write_gate_files(folder: Path, settings: Settings, chosen: Row | None, limits: Limits) -> None:
     if chosen is None or chosen.strategy == "buffer":
         return
     summary = read_summary(folder)
@@ -40,7 +41,9 @@ def write_gate_files(folder: Path, settings: Settings, chosen: Row | None, min_r
     lines = ["# Written by memtrial tune. In CI, run:", *(f"#   {line}".replace("\n", " ") for line in commands)]
     lines += ["", f"[limits.{json.dumps(spec, ensure_ascii=False)}]"]
     if chosen.evidence_recall is not None:
-        lines.append(f"min_recall = {min_recall}")
+        lines.append(f"min_recall = {limits.min_recall}")
+    if chosen.repair_calls is not None:
+        lines.append(f"max_repairs = {limits.most_repairs}")
     if chosen.usd_cached is not None:
         lines.append(f"max_usd_cached = {chosen.usd_cached * _BILL_HEADROOM:.6g}")
     write_whole(config, ("\n".join(lines) + "\n").encode())

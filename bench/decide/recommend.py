@@ -28,6 +28,7 @@ Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
 
 class Needs(Strict):
     min_recall: Share = defaults.MIN_RECALL
+    max_repairs: Share | None = None
     max_irrelevant: Share | None = None
     max_p95_ms: PositiveFloat | None = None
     max_prompt_tokens: PositiveFloat | None = None
@@ -36,7 +37,7 @@ class Needs(Strict):
 
     @property
     def limits(self) -> Limits:
-        return Limits(self.min_recall, self.max_p95_ms)
+        return Limits(self.min_recall, self.max_p95_ms, self.max_repairs)
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,7 +71,7 @@ def choose(summary: Summary, needs: Needs) -> Advice:
         return Advice(None, f"No configuration meets the limits on {summary.corpus.title}", reason)
     if lacking:
         return advise(summary, None, lacking, needs.min_recall, needs.requests_per_month)
-    if needs.by == "tokens" or not any(row.usd_cached for row in fitting):
+    if needs.by == "tokens" or not any(row.bill for row in fitting):
         best = min(fitting, key=lambda row: (row.total_tokens, -(row.evidence_recall or 0)))
         reason = f"It takes the fewest tokens {_among(fitting, summary)}."
     else:
@@ -92,15 +93,15 @@ def _require_measured(rows: list[Row], needs: Needs) -> None:
 
 def _by_bill(fitting: list[Row], summary: Summary) -> tuple[Row, str]:
     """A row displaces a baseline that meets the limits only if its saving is clear."""
-    ranked = sorted(fitting, key=lambda row: (row.usd_cached, -(row.evidence_recall or 0), row.total_tokens))
+    ranked = sorted(fitting, key=lambda row: (row.bill, -(row.evidence_recall or 0), row.total_tokens))
     cheapest, baseline = ranked[0], baseline_of(summary)
     if baseline is None or baseline not in fitting or cheapest == baseline or saves_clearly(cheapest):
         return cheapest, f"It has the lowest bill {_among(fitting, summary)}."
     if clear := next(filter(saves_clearly, ranked), None):
         return clear, f"It has the lowest bill with a clear saving, {_among(fitting, summary)}."
-    interval = cheapest.intervals.get("usd_cached_change")
+    interval = cheapest.bill_interval
     doubt = f"95% interval {span(interval)}" if interval else "the run has no interval for it"
-    change = f"{signed(cheapest.usd_cached_change)} against {baseline.name}"
+    change = f"{signed(cheapest.bill_change)} against {baseline.name}"
     return baseline, f"No saving is clear. The cheapest within the limits, {cheapest.name}, is {change} ({doubt})."
 
 

@@ -42,8 +42,11 @@ def survey(settings: Settings, folder: Path) -> tuple[Settings, Survey]:
     convert(half, copy)
     if not copy.stat().st_size:  # The log's only dialogue is held back.
         return with_price_and_tokenizer(settings), found
+    transcript = ""
     for case in open_corpus(Settings(corpus=str(copy))).cases:
-        found.dialogues += 1
+        # A run's `limit` counts transcripts, however many stretches each has.
+        found.dialogues += not transcript or transcript != case.dialogue.transcript
+        transcript = case.dialogue.transcript
         found.probes += len(case.dialogue.probes)
         found.probes_with_facts += sum(bool(labels.facts) for labels in case.labels.values())
     return with_price_and_tokenizer(settings, open_corpus(Settings(corpus=str(copy))).cases), found

@@ -16,6 +16,14 @@ LEAST_SAVING = 0.01
 class Limits:
     min_recall: float
     max_p95_ms: float | None = None
+    max_repairs: float | None = None
+
+    @property
+    def most_repairs(self) -> float:
+        """Unless it is given, it follows a lower limit on recall, which would otherwise allow nothing new."""
+        if self.max_repairs is not None:
+            return self.max_repairs
+        return round(min(1, max(1, (1 - self.min_recall) / (1 - defaults.MIN_RECALL)) * defaults.MAX_REPAIRS), 4)
 
 
 def misses(row: Row, limits: Limits) -> Iterator[str]:
@@ -26,6 +34,8 @@ def misses(row: Row, limits: Limits) -> Iterator[str]:
         yield "it failed"
     if (row.evidence_recall or 0) < limits.min_recall:
         yield f"recall is {percent(row.evidence_recall)}"
+    if (row.repair_calls or 0) > limits.most_repairs:
+        yield f"{percent(row.repair_calls)} of its calls need a repair"
     if row.invalid_prompts and row.malformed_prompts != 0:
         yield f"{percent(row.malformed_prompts or row.invalid_prompts)} of its prompts are invalid"
     if row.budget_exceeded:
@@ -41,8 +51,8 @@ def misses(row: Row, limits: Limits) -> Iterator[str]:
 
 
 def saves_clearly(row: Row) -> bool:
-    interval = row.intervals.get("usd_cached_change")
-    return interval is not None and interval[1] < 0 and (row.usd_cached_change or 0) <= -LEAST_SAVING
+    interval = row.bill_interval
+    return interval is not None and interval[1] < 0 and (row.bill_change or 0) <= -LEAST_SAVING
 
 
 def shortfall(dialogues: int, probes_with_facts: int, limits: Limits) -> str | None:

@@ -29,6 +29,7 @@ from memtrial.strategies.errors import MemtrialError
 
 class Goal(Strict):
     min_recall: Share = defaults.MIN_RECALL
+    max_repairs: Share | None = None
     max_p95_ms: PositiveFloat | None = None
     minutes: PositiveFloat | None = None
     requests_per_month: PositiveInt | None = None
@@ -48,7 +49,10 @@ def tune_into(
             print(text, file=sys.stderr, flush=True)
 
     pool = strategies or space.default_strategies()
-    deadline, limits = time.monotonic() + 60 * (goal.minutes or math.inf), Limits(goal.min_recall, goal.max_p95_ms)
+    deadline, limits = (
+        time.monotonic() + 60 * (goal.minutes or math.inf),
+        Limits(goal.min_recall, goal.max_p95_ms, goal.max_repairs),
+    )
     settings, found = search.survey(settings, folder / search.FOLDER)
     tariff, spending = PriceTable(settings).tariff(), SpendingLimit(settings.max_cost)
     caching = "without" if tariff.reader.cache_read is None else "with"
@@ -93,9 +97,7 @@ def tune_into(
         shutil.rmtree(folder / search.FOLDER)
     decision = Decision(name, reason, limits.min_recall, searching.dialogues, len(candidates), goal.requests_per_month)
     write_summary(folder, replace(summary, decision=decision))
-    gate_files.write_gate_files(
-        folder, final, next((r for r in summary.rows if r.name == name), None), limits.min_recall
-    )
+    gate_files.write_gate_files(folder, final, next((r for r in summary.rows if r.name == name), None), limits)
 
 
 def _lacking(found: search.Survey, limits: Limits) -> str | None:

@@ -9,6 +9,8 @@ _FIGURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "prompt_tokens": ("prompt tokens", count),
     "total_tokens": ("total tokens", count),
     "usd_cached": ("cached bill, US$", dollars),
+    "usd_repaired": ("bill after repairs, US$", dollars),
+    "repair_calls": ("repair calls", percent),
     "evidence_recall": ("recall", percent),
     "name_recall": ("recall of names", percent),
     "line_recall": ("recall of lines", percent),

@@ -7,6 +7,7 @@ CONTROLS = ("none", "random", "bm25", "oracle")
 TIMED_PROBES = 16
 SWEEP_BUDGETS = (250, 500, 1000, 2000)
 MIN_RECALL = 0.98
+MAX_REPAIRS = 0.03
 
 
 def is_control(spec: str) -> bool:

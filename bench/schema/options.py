@@ -165,6 +165,7 @@ class TuneArguments(OutputOptions, ReplayOptions, ReadingOptions, kw_only=False)
     ] = None
     _: KW_ONLY
     min_recall: Annotated[float | str, "The least evidence recall to accept, as 0.9 or 90%."] = defaults.MIN_RECALL
+    max_repairs: Annotated[float | str | None, "The most calls that may need a repair. [default: 3%]"] = None
     max_p95_ms: Annotated[float | None, "The longest TTFT to accept, at the 95th percentile."] = None
     minutes: Annotated[float | None, "Stop searching after about this long, ready to resume."] = None
     requests_per_month: Annotated[int | None, "Show the bill for so many model calls."] = None

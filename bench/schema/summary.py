@@ -130,6 +130,19 @@ class Row(_Indexable, frozen=True, kw_only=True):
     """By the whole bill after repairs, as is the worst one's change."""
     worst_transcript_change: float | None = None
 
+    @property
+    def bill(self) -> float | None:
+        """What decisions go by: for an agent's run, the bill after repairs."""
+        return self.usd_cached if self.usd_repaired is None else self.usd_repaired
+
+    @property
+    def bill_change(self) -> float | None:
+        return self.usd_cached_change if self.usd_repaired is None else self.usd_repaired_change
+
+    @property
+    def bill_interval(self) -> Interval | None:
+        return self.intervals.get("usd_cached_change" if self.usd_repaired is None else "usd_repaired_change")
+
 
 class Line(Struct, frozen=True):
     figure: str

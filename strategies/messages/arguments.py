@@ -47,14 +47,15 @@ def with_strings(arguments: str, change: Callable[[str], str]) -> str:
 
 
 def strings(arguments: str) -> list[str]:
-    found: list[str] = []
+    def within(node: Any) -> list[str]:
+        if isinstance(node, dict | list):
+            return [text for value in (node.values() if isinstance(node, dict) else node) for text in within(value)]
+        return [node] if isinstance(node, str) else []
 
-    def note(text: str) -> str:
-        found.append(text)
-        return text
-
-    with_strings(arguments, note)
-    return found
+    try:
+        return within(json.loads(arguments))
+    except (ValueError, RecursionError):
+        return [arguments]
 
 
 def plain_text(turn: Turn) -> str:

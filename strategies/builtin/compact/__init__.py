@@ -64,6 +64,7 @@ class Compact(Strategy):
         """Those that are sent and that a budget counts."""
         self._calls = 0
         self._last_call: datetime | None = None
+        self._planned: tuple[int, Sequence[Turn], Forms] = (0, (), {})
 
     def observe(self, turn: Turn) -> None:
         if turn.role != "tool":
@@ -112,12 +113,15 @@ class Compact(Strategy):
 
     def _changes(self, newest: Sequence[Turn]) -> Forms:
         """For the call that this step ends. It changes nothing, so a restart comes to the same prompts."""
+        if self._planned[:2] == (len(self._sizes), newest):
+            return self._planned[2]
         changes: Forms = {}
         for cut in self._cuts_that_pay(newest):
             self._make(self._cuts.forms_of(cut, newest[0]), changes)
         changes |= {at: form for at, form in self._cuts.restored_by(newest).items() if self._sizes[at]}
         if budget := self._services.budget:
             self._fit(budget, newest[0], changes)
+        self._planned = len(self._sizes), newest, changes
         return changes
 
     def _make(self, forms: Forms, changes: Forms) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 
 from memtrial.strategies import ToolCall, Turn
 from memtrial.strategies.messages.arguments import as_object, strings
+from memtrial.strategies.text.caching import remembered
 from memtrial.strategies.text.entities import names
 
 _LOOKS_UP = re.compile(r"path|file|dir|command|cmd|script|code|pattern|glob|query|search|url|page|^q$", re.IGNORECASE)
@@ -33,7 +34,7 @@ def paired(step: Sequence[Turn]) -> list[tuple[ToolCall, Turn]]:
 
 def files_of(*calls: ToolCall) -> frozenset[str]:
     """The files that these calls are about, without their folders."""
-    return frozenset(path.rpartition("/")[2] for call in calls for path in _paths(call))
+    return frozenset(path.rpartition("/")[2] for call in calls for path in _paths(call.arguments))
 
 
 def writes(call: ToolCall) -> bool:
@@ -70,7 +71,7 @@ def is_irreplaceable(call: ToolCall, result: Turn, users_names: Container[str]) 
     """Instructions, the user's own words and a sub-agent's conclusion: calling the tool again may not bring them."""
     if _ASKS_OR_DELEGATES.search(call.name) or _FROM_THE_USER.match(result.text):
         return True
-    for path in _paths(call):
+    for path in _paths(call.arguments):
         if _INSTRUCTION_FILE.search(path) or (_DOCUMENT.search(path) and path.rpartition("/")[2] in users_names):
             return True
     if any(map(_LOOKS_UP.search, as_object(call.arguments))):
@@ -79,8 +80,9 @@ def is_irreplaceable(call: ToolCall, result: Turn, users_names: Container[str]) 
     return asks or _is_prose(result.text)
 
 
-def _paths(call: ToolCall) -> list[str]:
-    first_lines = (text.partition("\n")[0][:400] for text in strings(call.arguments))
+@remembered
+def _paths(arguments: str) -> list[str]:
+    first_lines = (text.partition("\n")[0][:400] for text in strings(arguments))
     return [name for line in first_lines for name in names(line) if _FILE.search(name)]
 
 
