@@ -12,7 +12,7 @@ from memtrial.report.audit_tables import changes_table, detail_tables, moment
 from memtrial.report.audit_words import CAUSES, Offer, Words, counted
 from memtrial.report.render import html, safe_text
 from memtrial.schema.agent_settings import Advice, advice
-from memtrial.schema.audit import Audit, Miss
+from memtrial.schema.audit import Audit
 from memtrial.schema.masking import masked
 
 PAGE = "audit.html"
@@ -38,11 +38,14 @@ def _lines(words: Words) -> Iterator[Text]:
         yield from (Text(), Text(f"{'Where the input bill went':25} {'US$':>{width}}", "bold"))
         for name, usd, share, meaning in causes:
             yield Text.assemble(f"  {name:23} {usd:>{width}} {share:>6}  ", (meaning, "dim"))
+    for sentence, _ in words.prompt_changes[:1]:
+        yield from _wrapped(f"{sentence} The report shows where.", "yellow", "  ")
     if best := words.best:
         yield from (Text(), Text(f"What would lower it in {best[0].advice.where}", "bold"))
     for number, offer in enumerate(best, 1):
-        yield from _wrapped(f"{offer.title} {offer.effect}.", "bold", f"{number}. ")
-        yield from _wrapped(f"{offer.forgets} {offer.change.assumption}", lead="   ")
+        yield from _wrapped(f"{offer.title}: {offer.effect}.", "bold", f"{number}. ")
+        yield from _wrapped(offer.forgets, lead="   ")
+        yield from _wrapped(offer.change.assumption, "dim", "   Assumes: ")
         yield from _wrapped(offer.advice.text, "cyan", "   How: ")
     yield Text()
     yield from _wrapped(words.recommendation, "bold")
@@ -50,7 +53,7 @@ def _lines(words: Words) -> Iterator[Text]:
 
 
 def _wrapped(text: str, style: str = "", lead: str = "") -> list[Text]:
-    wrapper = TextWrapper(_COLUMNS, lead, " " * len(lead), break_on_hyphens=False)
+    wrapper = TextWrapper(_COLUMNS, lead, " " * min(len(lead), 5), break_on_hyphens=False)
     return [Text(line, style) for line in wrapper.wrap(safe_text(text).plain)]
 
 
@@ -68,7 +71,6 @@ def page(audit: Audit) -> str:
         changes=changes_table(words),
         ways=list(_ways(words)),
         tables=detail_tables(words),
-        prompt_changes=_prompt_changes(audit),
         causes=CAUSES,
         shapes=shapes,
         moment=moment,
@@ -82,15 +84,6 @@ def _ways(words: Words) -> Iterator[tuple[Offer, list[Advice]]]:
         if offer.change.usd < 0:
             others = [advice(name, offer.change) for name in words.audit.agents or ["langchain"]]
             yield offer, [offer.advice, *(way for way in others if way.possible and way != offer.advice)]
-
-
-def _prompt_changes(audit: Audit) -> list[list[Miss]]:
-    """Misses by the place where the prompt changed, as one clock in a system prompt causes many."""
-    by_place: dict[str, list[Miss]] = {}
-    for miss in audit.misses:
-        if miss.change:
-            by_place.setdefault(miss.change.place, []).append(miss)
-    return list(by_place.values())
 
 
 def is_page(path: Path) -> bool:

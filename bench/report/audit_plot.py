@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from memtrial.schema.audit import Transcript
+from memtrial.schema.audit import MissCause, Transcript
 
 _WIDTH, _HEIGHT = 800, 90
 """Of each of the two panels, as in audit.jinja."""
@@ -24,7 +24,7 @@ class Panel:
 class Shapes:
     context: Panel
     cost: Panel
-    misses: list[tuple[int, int, int, str]]
+    misses: list[tuple[int, int, int, MissCause]]
     """Each one's index, x, y and cause."""
     compactions: list[int]
 

@@ -1,12 +1,14 @@
 """The tables of the audit's page. One with nothing to show is left out."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from memtrial.report.audit_words import CAUSES, Words
 from memtrial.schema.audit import MOST_REPAIRS, Part, ReadAgain
 from memtrial.schema.table import ABSENT, Table, count, percent
 
+_ROWS = 10
 _MESSAGES = {
     "(user)": "The user's messages",
     "(assistant)": "The model's replies",
@@ -46,8 +48,13 @@ def changes_table(words: Words) -> Table:
     return Table("Every change", [*columns, "Extra calls,\nUS$", "You can\nset it"], rows, notes)
 
 
-def detail_tables(words: Words) -> list[Table]:
-    return [table for table in _details(words) if table.rows]
+def detail_tables(words: Words) -> list[tuple[Table, Table]]:
+    """Each table's first rows, and those that are folded away."""
+    return [
+        (replace(table, rows=table.rows[:_ROWS]), replace(table, rows=table.rows[_ROWS:], notes=()))
+        for table in _details(words)
+        if table.rows
+    ]
 
 
 def _details(words: Words) -> Iterator[Table]:
@@ -56,7 +63,7 @@ def _details(words: Words) -> Iterator[Table]:
     columns = ["Messages", "Tokens", "US$", "Of the\ninput bill"]
     yield Table(
         "History read again, by tool",
-        ["Results of", *columns],
+        ["Tool, or kind of message", *columns],
         [[_MESSAGES.get(item.name, item.name), *_read_again(words, item)] for item in audit.read_again_by_tool],
         ["A message's tokens are counted once, and charged for every later call that carried it."],
     )
@@ -71,7 +78,7 @@ def _details(words: Words) -> Iterator[Table]:
         ["Tool", "Tokens", "Calls that\ndeclared it", "US$"],
         [[tool.name, count(tool.tokens), count(tool.calls), words.usd(tool.usd)] for tool in audit.unused_tools],
     )
-    for name, parts in (("Model", audit.by_model), ("Project", audit.by_project), ("Day, UTC", audit.by_day)):
+    for name, parts in (("Model", audit.by_model), ("Project", audit.by_project), ("Day, UTC", audit.by_day[::-1])):
         rows = [_part(words, part) for part in parts] if any(part.name for part in parts) else []
         title = f"By {name.partition(',')[0].lower()}"
         yield Table(title, [name, "Calls", "Input,\nUS$", "Replies,\nUS$", "Of the\ninput bill"], rows)
@@ -102,7 +109,7 @@ def _misses(words: Words) -> Table:
     ]
     note = "A miss pays again for tokens that the call before had cached. US$ is what that cost above reading them."
     if audit.miss_count > len(rows):
-        note += f" These are {len(rows)} of {audit.miss_count:,}."
+        note += f" The log has {audit.miss_count:,} misses."
     columns = ["Transcript", "Call", "Time, UTC", "Pause", "Cause", "Tokens\npaid again", "US$"]
     return Table("The dearest cache misses", columns, rows, [note], text_columns=(0, 4))
 

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from memtrial.schema.agent_settings import Advice, advice, stack_of
-from memtrial.schema.audit import MOST_REPAIRS, Audit, Cause, Change, ChangeKind, Recommended
+from memtrial.schema.audit import MOST_REPAIRS, Audit, Cause, Change, ChangeKind, Miss, Recommended
 from memtrial.schema.table import ABSENT, percent, signed
 
 _BEST = 3
+_NOTES = 2
+"""The first notes say how the log was priced. The page has the others at its end."""
 CAUSES: dict[Cause, tuple[str, str]] = {
     "history_read_again": ("History read again", "earlier messages, sent again with each call"),
     "opening_read_again": ("Opening read again", "system prompt, tools and first message, at each call"),
@@ -15,6 +17,13 @@ CAUSES: dict[Cause, tuple[str, str]] = {
     "expired": ("Cache expired", "paid again, as a pause outlasted the cache"),
     "prefix_changed": ("Prefix changed", "paid again, as the prompt changed or the cache missed"),
     "model_changed": ("Model changed", "paid again, as each model has its own cache"),
+}
+
+_PLACES = {
+    "tools": "The tools changed",
+    "tool_order": "The tools came in another order",
+    "system": "The system prompt changed",
+    "message": "An earlier message changed",
 }
 
 
@@ -40,6 +49,10 @@ class Words:
             Offer(change, change_title(change), self._effect(change.usd), _forgets(change), advice(stack, change))
             for change in audit.changes
         ]
+
+    @property
+    def other_notes(self) -> list[str]:
+        return self.audit.notes[_NOTES:]
 
     def usd(self, value: float, sign: str = "") -> str:
         return f"{value:{sign}z,.{self._digits}f}".replace("-", "−")
@@ -76,7 +89,7 @@ class Words:
             lines.append("The log doesn't record what was cached, so the cache is modelled. A real one misses more.")
         elif audit.modelled_calls:
             lines.append(f"The bill is modelled for {counted(audit.modelled_calls, 'call')} with no record of caching.")
-        return lines
+        return [*lines, *audit.notes[:_NOTES]]
 
     @property
     def causes(self) -> list[tuple[str, str, str, str]]:
@@ -84,6 +97,19 @@ class Words:
             (CAUSES[cause][0], self.usd(usd), self.share(usd), CAUSES[cause][1])
             for cause, usd in self.audit.causes.items()
             if self.usd(usd) != self.usd(0)
+        ]
+
+    @property
+    def prompt_changes(self) -> list[tuple[str, Miss]]:
+        """A sentence and an example for each place, the dearest first, as one clock causes many misses."""
+        by_place: dict[str, list[Miss]] = {}
+        for miss in self.audit.misses:
+            if miss.change and miss.cause == "prefix_changed":
+                by_place.setdefault(_PLACES[miss.change.place], []).append(miss)
+        usd = {place: sum(miss.usd for miss in own) for place, own in by_place.items()}
+        return [
+            (f"{place} at {len(own)} of the dearest misses, which cost US${self.usd(usd[place])}.", own[0])
+            for place, own in sorted(by_place.items(), key=lambda item: -usd[item[0]])
         ]
 
     def _worthwhile(self, offers: list[Offer]) -> list[Offer]:
@@ -110,7 +136,7 @@ class Words:
     def recommendation(self) -> str:
         chosen = self.audit.recommended
         if not chosen.names:
-            return "Recommended: change no setting. None saves enough for what it forgets."
+            return "No setting is worth changing: each saves too little, or forgets too much."
         titles = [_lowered(offer.title) for offer in self.offers if offer.change.name in chosen.names]
         forgets = _forgets(chosen)
         subject = "Together, that" if len(titles) > 1 else "That"
@@ -126,7 +152,7 @@ def change_title(change: Change) -> str:
     return {
         "cache_life": f"Keep the cache for {'an hour' if value == 60 else counted(value, 'minute')}",
         "keep_warm": f"Renew the cache up to {counted(value, 'time')} in a pause",
-        "smaller_opening": f"Cut the opening: each {value:,} tokens",
+        "smaller_opening": f"Cut the opening, for each {value:,} tokens",
         "compact_earlier": f"Compact at {value:,} tokens",
         "cap_results": f"Cap {change.tool}'s results at {value:,} tokens",
         "compact": "Use memtrial's compact strategy",
@@ -136,9 +162,7 @@ def change_title(change: Change) -> str:
 def _forgets(change: Change | Recommended) -> str:
     recall, repair_calls = change.recall, change.repair_calls
     if repair_calls is None:
-        return "It forgets nothing."
+        return "It forgets no history."
     if recall is None:
         return "What it forgets can't be measured: no call here used an earlier fact."
-    return (
-        f"It forgets {percent(1 - recall)} of the facts used later; {percent(repair_calls)} of calls look one up again."
-    )
+    return f"It keeps {percent(recall)} of the facts used later, and {percent(repair_calls)} of calls need a look-up."

@@ -43,7 +43,7 @@ AUDIT = Audit(
     transcripts=[Transcript(AWKWARD, AWKWARD, "", TIME, 100, 20, [1, 2, 4, 1], [10, 10, 70, 10], {2: "expired"}, [3])],
     read_again_by_tool=[ReadAgain(AWKWARD, AWKWARD, 1, 10, 75)],
     read_again_by_target=[ReadAgain(AWKWARD, AWKWARD, 1, 10, 75)],
-    misses=[Miss(AWKWARD, 3, TIME, 7, "expired", "m", 150_000, 25, PromptChange("system", AWKWARD, "09:07"))],
+    misses=[Miss(AWKWARD, 3, TIME, 1, "prefix_changed", "m", 150_000, 25, PromptChange("system", AWKWARD, "09:07"))],
     miss_count=1,
     unused_tools=[UnusedTool(AWKWARD, 10, 4, 1)],
     changes=[
@@ -66,10 +66,11 @@ def said(audit):
 def test_the_screen_offers_what_this_user_can_do_and_forgets_little(tmp_path):
     text = said(AUDIT)
     assert text.startswith("US$120.00 for 4 calls in 1 transcript") and "Cache expired 25.00 25.0%" in text
-    assert "1. Compact at 100,000 tokens saves US$15.00 (15.0%). It forgets 2.0%" in text and "70,000" not in text
-    assert "2. Keep the cache for an hour saves US$10.00 (10.0%). It forgets nothing. Pauses stay as they are." in text
+    assert "1. Compact at 100,000 tokens: saves US$15.00 (15.0%). It keeps 98.0%" in text and "70,000" not in text
+    assert "2. Keep the cache for an hour: saves US$10.00 (10.0%). It forgets no history. Assumes: Pauses stay" in text
     assert "Together, that saves US$22.00" in text
     assert "no known setting in Claude Code: renew the cache up to 3 times in a pause (20.0%)" in text
+    assert "The system prompt changed at 1 of the dearest misses, which cost US$25.00." in text
     assert "list prices" in text and "odelled" not in text
     assert KEY not in text and "\x1b" not in text and "[red]" in text
     assert max(map(len, screen(AUDIT).plain.splitlines())) <= 100
@@ -85,7 +86,7 @@ def test_a_modelled_bill_says_so_everywhere():
 def test_a_bill_of_nothing_recommends_nothing():
     free = [replace(AUDIT.transcripts[0], usd=[0] * 4, context_tokens=[0] * 4)]
     audit = replace(AUDIT, input_usd=0, input_tokens=0, transcripts=free, changes=[], recommended=Recommended([], 0))
-    assert all("change no setting" in show(audit) for show in (said, page))
+    assert all("No setting is worth changing" in show(audit) for show in (said, page))
 
 
 @pytest.mark.parametrize(
