@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from memtrial.api.audit import audit
     from memtrial.api.gate import assert_no_regression
     from memtrial.api.results import Run, load
     from memtrial.api.runs import run, sweep, tune
@@ -26,6 +27,7 @@ __all__ = [
     "OpenAIAgentsFilter",
     "Run",
     "assert_no_regression",
+    "audit",
     "load",
     "open_store",
     "run",
@@ -43,6 +45,7 @@ _HOMES = {
     "OpenAIAgentsFilter": "memtrial.strategies.adapters.openai_agents",
     "PydanticAIMemory": "memtrial.strategies.adapters.pydantic_ai",
     "Run": "memtrial.api.results",
+    "audit": "memtrial.api.audit",
     "load": "memtrial.api.results",
     "open_store": "memtrial.strategies.stores.opening",
     "run": "memtrial.api.runs",

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import typer
 
-from memtrial.cli import corpus, examine, measure, store
+from memtrial.cli import audit, corpus, examine, measure, store
 
 app = typer.Typer(
     help="Which conversation-memory strategy to ship, what it saves and what it forgets.",
@@ -19,6 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
+    audit.audit,
     measure.tune,
     measure.run,
     measure.sweep,

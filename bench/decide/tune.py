@@ -12,6 +12,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from memtrial.decide import candidates as space
 from memtrial.decide import gate_files, search
+from memtrial.decide.audit.figures import causes_in_words
 from memtrial.decide.candidates import Candidate, finalists
 from memtrial.decide.recommend import Share
 from memtrial.decide.shipping import LEAST_DIALOGUES, LEAST_PROBES_WITH_FACTS, Limits, misses, saves_clearly, shortfall
@@ -54,6 +55,8 @@ def tune_into(
         Limits(goal.min_recall, goal.max_p95_ms, goal.max_repairs),
     )
     settings, found = search.survey(settings, folder / search.FOLDER)
+    if progress and (causes := causes_in_words(settings)):
+        say(causes)
     tariff, spending = PriceTable(settings).tariff(), SpendingLimit(settings.max_cost)
     caching = "without" if tariff.reader.cache_read is None else "with"
     say(f"Pricing as {tariff.name}, {caching} prompt caching, and counting tokens with {settings.tokenizer_name}")

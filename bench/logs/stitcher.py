@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 from memtrial.logs.calls.chains import Chain, Chains
+from memtrial.logs.calls.differences import first_change
 from memtrial.logs.calls.store import CallStore, Ref
 from memtrial.logs.dialogues import DialogueReader, Logged
 from memtrial.logs.limits import check_length
@@ -46,7 +48,7 @@ def _stitch(store: CallStore) -> None:
 
 
 def _conversation(chain: Chain, store: CallStore, reader: DialogueReader) -> Logged:
-    opening, entries = chain.calls[0], _entries(chain, store)
+    opening, (entries, last_sent) = chain.calls[0], _entries(chain, store)
     check_length(len(entries))
     tools = max((store.get(blob) for blob in dict.fromkeys(call.tools for call in chain.calls)), key=len)
     reader.notes["model calls were stitched into conversations"] += len(chain.calls)
@@ -57,15 +59,22 @@ def _conversation(chain: Chain, store: CallStore, reader: DialogueReader) -> Log
     if chain.borrowed:
         reader.notes["side calls and abandoned branches are conversations of their own"] += 1
     logged = reader.logged(chain.session or opening.trace, [*map(store.entry, opening.system), *entries], tools)
-    return replace(logged, borrowed=chain.borrowed)
+    changes = {
+        last.turn.id: change
+        for (before, call), last in zip(pairwise(chain.calls), last_sent[1:], strict=True)
+        if last and (change := first_change(before, call, store))
+    }
+    return replace(logged, dialogue=replace(logged.dialogue, prompt_changes=changes), borrowed=chain.borrowed)
 
 
-def _entries(chain: Chain, store: CallStore) -> list[Entry]:
-    """A reply is taken as the next call sent it back, as that is what the model went on to see."""
+def _entries(chain: Chain, store: CallStore) -> tuple[list[Entry], list[Entry | None]]:
+    """All, and the last that each call sent. A reply is taken as the next call sent it back, which the model saw."""
     entries: list[Entry] = []
+    last_sent: list[Entry | None] = []
     for call, later, repeated in zip(chain.calls, [*chain.calls[1:], None], [*chain.repeated[1:], 0], strict=True):
         if not entries or call.follows:
             entries += _loaded(call.sent, store)
+        last_sent.append(entries[-1] if entries else None)
         for entry in reversed(entries):
             if entry.time is not None or call.time is None:
                 break
@@ -75,7 +84,7 @@ def _entries(chain: Chain, store: CallStore) -> list[Entry]:
             reply.usage = Usage(**call.usage) if call.usage else reply.usage
             reply.time = reply.time or call.time
         entries += added
-    return entries
+    return entries, last_sent
 
 
 def _loaded(refs: list[Ref], store: CallStore) -> list[Entry]:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from memtrial.schema.audit import PromptChange
 from memtrial.strategies import Query, Turn
 
 Notes = Counter[str]
@@ -62,6 +63,8 @@ class Dialogue:
     """The format of the program that wrote the log, such as `claude-code`."""
     after_compaction: bool = False
     """Whether its first call is the first since the agent replaced its history with a summary."""
+    prompt_changes: dict[str, PromptChange] = field(default_factory=dict, hash=False)
+    """Where a log of whole requests shows that one did not just extend the one before. By the id of its last turn."""
 
 
 @dataclass(frozen=True, slots=True)

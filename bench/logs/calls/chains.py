@@ -13,7 +13,7 @@ from memtrial.logs.calls.store import CallStore, Stored
 
 _CANDIDATES = 8
 """Of the requests that end alike, the nearest so many before and after are compared."""
-_WHOLE, _LAST_TWO, _LAST_AND_REPLY, _LAST, _REPLY = range(5)
+_WHOLE, _LAST_TWO, _LAST_AND_REPLY, _LAST, _REPLY, _BUT_LAST = range(6)
 _NODES = """
     UPDATE calls SET session = coalesce((SELECT session FROM traces WHERE trace = calls.trace), '') WHERE session = '';
     CREATE TABLE nodes (id INTEGER PRIMARY KEY, session, request);
@@ -83,6 +83,9 @@ class Links:
             # One message in common is evidence only within a session.
             if session and end <= 1:
                 yield from self._matching(session, node, call, end, hash((_LAST if end else _REPLY, keys[0])))
+            # An application may put retrieved text into the newest message, and take it out at the next call.
+            if session and end >= 1:
+                yield from self._matching(session, node, call, end, hash((_BUT_LAST, prefixes[end - 1], keys[end])))
 
     def _matching(self, session: str, node: int, call: Stored, end: int, key: int) -> Iterator[tuple[int, int, bool]]:
         select = "SELECT node, blob FROM endings WHERE session = ? AND key = ? AND node"
@@ -108,7 +111,8 @@ def _endings(call: Stored) -> Iterator[int]:
     keys = call.keys
     if not keys:
         return
-    whole = hash((_WHOLE, _prefixes(keys)[-1]))
+    prefixes = _prefixes(keys)
+    whole = hash((_WHOLE, prefixes[-1]))
     yield hash((whole, call.system_keys))
     yield hash((_LAST_TWO, *keys[-2:]))
     yield hash((_LAST, keys[-1]))
@@ -116,6 +120,7 @@ def _endings(call: Stored) -> Iterator[int]:
         yield hash((whole, call.reply_key))
         yield hash((_LAST_AND_REPLY, keys[-1], call.reply_key))
         yield hash((_REPLY, call.reply_key))
+        yield hash((_BUT_LAST, prefixes[-2], call.reply_key))
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Where a log's bill went, and what each change would save."""

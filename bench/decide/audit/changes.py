@@ -1,0 +1,182 @@
+"""The changes that a log leaves room for, each priced by replaying its calls, and the set to recommend."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from msgspec.structs import replace as with_fields
+
+from memtrial.decide.audit import cache_life, forgetting
+from memtrial.decide.audit.cache_life import HOUR, RENEWALS, SHORT
+from memtrial.decide.audit.causes import opening_rate
+from memtrial.decide.audit.forgetting import SUMMARY_TOKENS, Cap, Prompts
+from memtrial.decide.audit.ledger import Ledger, Paid, Stretch
+from memtrial.schema.agent_settings import advice
+from memtrial.schema.audit import MOST_REPAIRS, Change, ChangeKind
+from memtrial.schema.manifest import Arm
+from memtrial.schema.masking import masked
+from memtrial.scoring.repairs import Repairs
+from memtrial.scoring.replayed import Replayed
+from memtrial.strategies.text.tokenizers import TokenCounter
+
+_OPENING_CUT = 1000  # tokens
+_CONTEXTS = (50_000, 100_000, 150_000, 250_000, 500_000)
+_CAPS = (2000, 5000)
+_CAPPED_TOOLS = 3
+_LEAST_EXCESS = 0.1
+"""Of all the tokens that a cap could cut, the share that makes a tool worth a replay."""
+_WORTH_IT = 0.01
+"""The least share of the input bill that a recommended change saves."""
+_ARM = Arm("audit", "audit", None, {}, "", False, False)
+_REPAIRED = "the agent looks up what it lacks with one more call."
+_ASSUMPTIONS: dict[ChangeKind, str] = {
+    "cache_life": "A miss after a pause had no other cause, and a cache that expires loses the whole prompt.",
+    "keep_warm": "A miss after a pause had no other cause, and every pause is renewed, even after the last call.",
+    "smaller_opening": "The agent works as well without those tokens.",
+    "compact_earlier": f"A summary of {SUMMARY_TOKENS:,} tokens keeps the task but no name or line, and {_REPAIRED}",
+    "cap_results": f"A result keeps its beginning, and {_REPAIRED}",
+    "compact": _REPAIRED.capitalize(),
+}
+
+
+@dataclass
+class Plan:
+    """Changes that are made together, and what they come to over the transcripts so far."""
+
+    minutes: int | None = None
+    renewals: int = 0
+    opening_cut: int = 0
+    compact_at: int | None = None
+    cap: Cap | None = None
+    compact: bool = False
+
+    def __post_init__(self) -> None:
+        self.applies = False
+        self._usd = self._own_usd = self._repairs_usd = self._recall = self._lost = 0.0
+        self._calls = self._repairs = self._calls_with_facts = self._facts = 0
+
+    @property
+    def forgets(self) -> bool:
+        return bool(self.compact or self.compact_at or self.cap)
+
+    def __or__(self, other: "Plan") -> "Plan":
+        return replace(self, **{name: own for name in self.__match_args__ if (own := getattr(other, name))})
+
+    def add(self, transcript: Sequence[Stretch], count_tokens: TokenCounter) -> None:
+        recorded = [paid for stretch in transcript for paid in stretch.paid]
+        prompts = [self._prompts(stretch, count_tokens) for stretch in transcript]
+        replayed = [
+            paid
+            for stretch, own in zip(transcript, prompts, strict=True)
+            for paid in (stretch.replay(own.records) if own else stretch.paid)
+        ]
+        if self.minutes:
+            self.applies |= any(map(self._changes_life, recorded))
+            self._own_usd += cache_life.renewals_usd(replayed, self.renewals)
+            replayed = list(cache_life.with_life(replayed, self.minutes, self.renewals))
+        if self.opening_cut and recorded[0].prompt > self.opening_cut:
+            self.applies = True
+            self._usd -= sum(opening_rate(paid, self.opening_cut) for paid in replayed)
+        self._calls += len(recorded)
+        self._usd += sum(new.usd - old.usd for old, new in zip(recorded, replayed, strict=True) if new is not old)
+        remaining = iter(replayed)
+        for stretch, own in zip(transcript, prompts, strict=True):
+            if self.forgets:
+                self._judge(stretch, own, list(islice(remaining, len(stretch.paid))))
+
+    def priced(self) -> Change:
+        """It is named after one of its changes."""
+        kind, name, value = self._setting()
+        change = Change(
+            name=name,
+            kind=kind,
+            usd=self._usd + self._own_usd + self._repairs_usd,
+            value=value,
+            tool=self.cap and masked(self.cap.tool),
+            repair_calls=self._repairs / self._calls if self.forgets else None,
+            repairs_usd=self._repairs_usd,
+            own_usd=self._own_usd,
+            assumption=_ASSUMPTIONS[kind],
+        )
+        if not self._facts:
+            return change
+        return with_fields(change, recall=self._recall / self._calls_with_facts, lost_facts=self._lost / self._facts)
+
+    def _setting(self) -> tuple[ChangeKind, str, int | None]:
+        if self.compact:
+            return "compact", "compact", None
+        if self.compact_at:
+            return "compact_earlier", f"compact_at_{self.compact_at}", self.compact_at
+        if self.cap:
+            return "cap_results", f"cap_{masked(self.cap.tool)}_{self.cap.tokens}", self.cap.tokens
+        if self.renewals:
+            return "keep_warm", "keep_warm", self.renewals
+        if self.minutes:
+            return "cache_life", "cache_1h" if self.minutes == HOUR else "cache_5m", self.minutes
+        return "smaller_opening", "smaller_opening", self.opening_cut
+
+    def _changes_life(self, paid: Paid) -> bool:
+        price = paid.call.price
+        if self.renewals:
+            return bool(paid.time) and cache_life.can_be_renewed(price)
+        return bool(paid.time) and cache_life.has_both_lives(price) and paid.call.hour_share != (self.minutes == HOUR)
+
+    def _prompts(self, stretch: Stretch, count_tokens: TokenCounter) -> Prompts | None:
+        if self.compact:
+            return forgetting.with_compact(stretch, count_tokens, self.minutes and self.minutes * (1 + self.renewals))
+        return forgetting.with_limits(stretch, self.compact_at, self.cap) if self.forgets else None
+
+    def _judge(self, stretch: Stretch, prompts: Prompts | None, replayed: list[Paid]) -> None:
+        case, recalls = stretch.case, [1.0] * len(replayed)
+        if prompts:
+            self.applies = True
+            self._own_usd += prompts.summaries_usd
+            case, records = forgetting.as_judged(case, prompts.records)
+            judged = Replayed(_ARM, case, stretch.calls.sizes, records)
+            repairs = Repairs(judged, stretch.calls.ratio)
+            for number, (paid, score) in enumerate(zip(replayed, judged.scores(), strict=True)):
+                repair = repairs.at(number, paid.call, score, paid.prompt, rewritten=paid.rewritten)
+                self._repairs += repair.calls
+                self._repairs_usd += repair.dollars
+                recalls[number] = score.evidence_recall
+        for probe, recall in zip(case.dialogue.probes, recalls, strict=True):
+            if (facts := len(case.labels[probe.id].facts)) and not math.isnan(recall):
+                self._calls_with_facts += 1
+                self._recall += recall
+                self._facts += facts
+                self._lost += facts * (1 - recall)
+
+
+def single_changes(ledger: Ledger) -> Iterator[Plan]:
+    yield from (Plan(minutes=HOUR), Plan(minutes=SHORT), Plan(minutes=SHORT, renewals=RENEWALS))
+    yield from (Plan(opening_cut=_OPENING_CUT), Plan(compact=True))
+    yield from (Plan(compact_at=tokens) for tokens in _CONTEXTS)
+    excess = Counter[str]()
+    for case, sizes in ledger.sized():
+        for position, call in forgetting.results(case.dialogue):
+            carried = len(case.dialogue.turns) - position
+            excess[call.name] += carried * max(0, round(ledger.ratio * sizes.turns[position]) - min(_CAPS))
+    for tool, own in (+excess).most_common(_CAPPED_TOOLS):
+        if own >= _LEAST_EXCESS * excess.total():
+            yield from (Plan(cap=Cap(tool, tokens)) for tokens in _CAPS)
+
+
+def worth_making(plans: Sequence[Plan], input_usd: float, stack: str) -> list[Plan]:
+    """The best that go together and can be made in that agent or SDK. `plans` has the greatest saving first."""
+    chosen: list[Plan] = []
+    repairs = 0.0
+    for plan in plans:
+        change = plan.priced()
+        can_be_made = change.kind != "smaller_opening" and advice(stack, change).possible
+        is_safe = repairs + (change.repair_calls or 0) <= MOST_REPAIRS and not (plan.forgets and change.recall is None)
+        if can_be_made and is_safe and change.usd < -_WORTH_IT * input_usd and not any(_clash(plan, c) for c in chosen):
+            chosen.append(plan)
+            repairs += change.repair_calls or 0
+    return chosen
+
+
+def _clash(one: Plan, other: Plan) -> bool:
+    both_shorten = one.forgets and other.forgets and (one.compact or other.compact)
+    return both_shorten or any(getattr(one, name) and getattr(other, name) for name in one.__match_args__)

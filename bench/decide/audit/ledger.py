@@ -1,0 +1,146 @@
+"""A log's calls, each with the tokens that it was billed, one transcript at a time."""
+
+import math
+import pickle
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import IO, NamedTuple
+
+from memtrial.corpora.corpus import open_corpus
+from memtrial.logs.reader import Advance
+from memtrial.replay.contexts import measure_sizes
+from memtrial.replay.models.prices import PriceTable, Tariff, Tokens
+from memtrial.running.pricing import with_price_and_tokenizer
+from memtrial.schema.audit import PromptChange
+from memtrial.schema.dialogue import Case, Dialogue, Probe
+from memtrial.schema.records import Record, Sizes
+from memtrial.schema.settings import Settings
+from memtrial.scoring.anchor import prompt_size
+from memtrial.scoring.calls import Call, Calls, Log, transcript_of, whole_history, whole_sizes
+from memtrial.scoring.prompt_cache import shared_prefix
+from memtrial.strategies.text.tokenizers import load_tokenizer
+
+
+class Paid(NamedTuple):
+    """One call's input."""
+
+    call: Call
+    tokens: Tokens
+    prompt: float
+    time: datetime | None
+    is_first: bool = False
+    """Of its transcript, or since a compaction."""
+    change: PromptChange | None = None
+    unchanged: float = math.inf
+    """Where a replay rewrote the history: how many leading tokens it left as they were."""
+    rewritten: bool = False
+
+    @property
+    def usd(self) -> float:
+        return self.charge(self.tokens)
+
+    @property
+    def model(self) -> str:
+        return (self.call.probe.usage and self.call.probe.usage.model) or ""
+
+    def charge(self, tokens: Tokens) -> float:
+        return self.call.price.charge(tokens, self.prompt)
+
+    def minutes_since(self, before: "Paid") -> float | None:
+        return max(0, (self.time - before.time).total_seconds() / 60) if self.time and before.time else None
+
+
+class Stretch(NamedTuple):
+    case: Case
+    calls: Calls
+    paid: list[Paid]
+    """As the log has it."""
+
+    def replay(self, records: Sequence[Record]) -> list[Paid]:
+        """What its calls would have been billed with these prompts."""
+        calls, cache, replayed = self.calls, self.calls.new_cache(), []
+        for number, (paid, record) in enumerate(zip(self.paid, records, strict=True)):
+            call, unchanged = paid.call, math.inf
+            tokens, prompt = calls.send(cache, call, record, record.prompt_tokens(calls.sizes, number))
+            if paid.change and paid.change.place != "message" and not is_recorded(calls, call):
+                tokens = call.price.split(tokens.input, 0, call.hour_share)
+            if cache.rewritten and number:
+                unchanged = calls.hidden + calls.ratio * shared_prefix(calls.dialogue, calls.sizes, records, number)
+            replayed.append(paid._replace(tokens=tokens, prompt=prompt, unchanged=unchanged, rewritten=cache.rewritten))
+        return replayed
+
+
+class Ledger:
+    """Reads the corpus once, into `spool`, so that each later pass holds only one transcript."""
+
+    def __init__(self, settings: Settings, spool: IO[bytes], advance: Advance | None = None) -> None:
+        settings = settings.model_copy(update={"tokenizer": settings.tokenizer_name, "repeat_rate": 0})
+        self.count_tokens = load_tokenizer(settings.tokenizer_name)
+        self.corpus = open_corpus(settings, facts=False, advance=advance)
+        self.models: set[str] = set()
+        self.calls = 0
+        self._spool, self._cases = spool, 0
+        for case in self.corpus.cases:
+            if case.per_call and (probes := case.dialogue.probes):
+                pickle.dump((case, measure_sizes(case, self.count_tokens)), spool)
+                self.models.update(probe.usage.model for probe in probes if probe.usage and probe.usage.model)
+                self.calls += len(probes)
+                self._cases += 1
+        self.tariff = self._tariff(settings)
+        self._log = Log(self.sized(), self.tariff)
+
+    @property
+    def ratio(self) -> float:
+        """The provider's tokens for each of ours."""
+        return self._log.calibration.ratio
+
+    def sized(self) -> Iterator[tuple[Case, Sizes]]:
+        self._spool.seek(0)
+        return (pickle.load(self._spool) for _ in range(self._cases))
+
+    def transcripts(self) -> Iterator[list[Stretch]]:
+        for _, group in groupby(self.sized(), lambda sized: transcript_of(sized[0].dialogue)):
+            yield [self._stretch(case, sizes, opens=not number) for number, (case, sizes) in enumerate(group)]
+
+    def _tariff(self, settings: Settings) -> Tariff:
+        logged = with_price_and_tokenizer(settings, (case for case, _ in self.sized()))
+        cached = PriceTable(logged.model_copy(update={"no_cache": settings.no_cache})).tariff(self.models)
+        # A cache that needs no asking and never hit is one that always missed. The bill is the same either way.
+        is_automatic = all(price.cache_write is None for price in (cached.reader, *cached.models.values()))
+        return cached if is_automatic else PriceTable(logged).tariff(self.models)
+
+    def _stretch(self, case: Case, sizes: Sizes, *, opens: bool) -> Stretch:
+        dialogue, calls = case.dialogue, self._log.calls(case, sizes)
+        paid = [
+            Paid(
+                call,
+                call.anchor.paid if call.anchor else Tokens(),
+                prompt_size(call.anchor.usage) if call.anchor else 0,
+                _time(dialogue, call.probe),
+                is_first=not number and (opens or dialogue.after_compaction),
+                change=dialogue.prompt_changes.get(call.probe.current[-1].id),
+            )
+            for number, call in enumerate(calls.each)
+        ]
+        stretch = Stretch(case, calls, paid)
+        if all(is_recorded(calls, call) for call in calls.each):
+            return stretch
+        whole = zip(dialogue.probes, whole_sizes(dialogue, sizes), strict=True)
+        records = [Record(whole_history(probe).context, fixed_tokens=size) for probe, size in whole]
+        return stretch._replace(paid=stretch.replay(records))
+
+
+def is_recorded(calls: Calls, call: Call) -> bool:
+    return call.anchor is not None and calls.follows_recorded_cache
+
+
+def end_of(probe: Probe) -> int:
+    """The position of its reply."""
+    return probe.at + len(probe.current)
+
+
+def _time(dialogue: Dialogue, probe: Probe) -> datetime | None:
+    replies = dialogue.turns[end_of(probe) : end_of(probe) + 1]
+    time = next(filter(None, (turn.time for turn in (probe.current[-1], *replies))), None)
+    return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC) if time else None
