@@ -161,9 +161,7 @@ def _forgets(row: Row) -> str:
         return "Recall is 100%: every fact that a request needed reached its prompt."
     text = f"Recall is {percent(row.evidence_recall)}"
     if row.repair_calls:
-        return (
-            f"{text}, and {percent(row.repair_calls)} of the calls are charged a repair: looking a lost fact up again."
-        )
+        return f"{text}, and {percent(row.repair_calls)} of the calls are charged a repair, to look a fact up."
     if row.all_facts is None:
         return f"{text}."
     return f"{text}: of the requests that need earlier facts, {percent(1 - row.all_facts)} lack at least one."

@@ -5,17 +5,16 @@ from itertools import pairwise
 
 import pytest
 from helpers import START, chat, count_words
-from histories import langchain, said
+from histories import langchain, openai, said
 
 import memtrial
 from memtrial.strategies import ToolCall, Turn
-from memtrial.strategies.builtin.compact.economy import CachePrices
 
 NOISE = "\n".join(f"row of plain output number {n}" for n in range(150))
 
 
-def step(number, result=NOISE, prose="", **arguments):
-    call = ToolCall(f"c{number}", "tool", json.dumps(arguments or {"page": number}))
+def step(number, result=NOISE, prose="", tool="tool", **arguments):
+    call = ToolCall(f"c{number}", tool, json.dumps(arguments or {"page": number}))
     return [
         Turn(f"a{number}", "assistant", prose, tool_calls=(call,)),
         Turn(f"r{number}", "tool", result, tool_call_id=call.id),
@@ -26,8 +25,8 @@ def run(*first, steps=30):
     return [*chat("Fix the parser."), *(turn for own in (*first, *map(step, range(100, 100 + steps))) for turn in own)]
 
 
-def prompts(turns, spec="compact", budget=None):
-    conversation, messages = memtrial.Conversation(spec, budget, tokenizer=count_words, strict=True), langchain(turns)
+def prompts(turns, spec="compact", budget=None, written=langchain):
+    conversation, messages = memtrial.Conversation(spec, budget, tokenizer=count_words, strict=True), written(turns)
     return [said(conversation.prepare(messages[:end])) for end in range(1, len(turns) + 1, 2)]
 
 
@@ -67,51 +66,125 @@ def test_a_short_run_and_a_chat_are_left_alone():
 
 
 def test_without_a_cache_it_rewrites_at_every_call():
-    assert rewrites(prompts(run(steps=6), "compact:read=1")) == [4, 5, 6]
+    assert rewrites(prompts(run(steps=6), "compact:read=1")) == [3, 4, 5, 6]
+
+
+def paused(minutes):
+    turns = run(step(1, NOISE * 2), step(2, NOISE.upper() * 6), step(3, "ok"), step(4, "ok"), steps=1)
+    return [replace(turn, time=START + timedelta(minutes=minutes * (turn is turns[-1]))) for turn in turns]
 
 
 def test_after_a_pause_a_rewrite_is_free():
-    turns = run(step(1), step(2), step(3), step(4, NOISE * 6), steps=1)
-    for minutes, expected in ((1, []), (6, [5])):
-        dated = [replace(turn, time=START + timedelta(minutes=minutes * (turn is turns[-1]))) for turn in turns]
-        assert rewrites(prompts(dated)) == expected
+    assert (rewrites(prompts(paused(1))), rewrites(prompts(paused(6)))) == ([], [5])
 
 
-def test_a_rewrite_is_due_when_its_savings_pass_its_cost():
-    prices = CachePrices(0.1, 1.25)
-    # Nine reads of 2,000 tokens save 1,800, and each token written again costs 1.15 more.
-    assert [prices.is_due(2000, rewritten, 20, cold=False) for rewritten in (1560, 1570)] == [True, False]
+@pytest.mark.parametrize("in_usage", [False, True])
+def test_the_caches_life_is_taken_from_the_messages(in_usage):
+    def written(turns):
+        messages = langchain(turns)
+        if in_usage:
+            messages[1].response_metadata["usage"] = {"cache_creation": {"ephemeral_1h_input_tokens": 9}}
+        else:
+            messages[0].content = [{"type": "text", "text": "Fix it.", "cache_control": {"ttl": "1h"}}]
+        return messages
+
+    assert [rewrites(prompts(paused(minutes), written=written)) for minutes in (6, 61)] == [[], [5]]
 
 
-def test_conclusions_actions_and_standing_errors_stay_and_what_is_superseded_goes():
+def test_a_loop_costs_little_more_than_the_whole_history_wherever_it_ends():
+    sent, whole = prompts(run(steps=40)), prompts(run(steps=40), "buffer")
+    assert max(bill(sent[:end]) / bill(whole[:end]) for end in range(1, 42)) < 1.15
+
+
+def last_prompt(*first, steps=30, spec="compact"):
+    return text_of(prompts(run(*first, steps=steps), spec)[-1])
+
+
+ADVICE = (
+    "Round every half cent towards the customer, and never change a price without telling accounts. Keep amounts in "
+    "whole cents until they are printed, leave last year's archive exactly as it is, and ask before you remove a test. "
+    "Write dates with the day first, run the slow checks once more, and end your report with what you did not verify."
+)
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        step(1, NOISE, tool="Skill", skill="rules"),
+        step(1, NOISE, tool="read", path="docs/AGENTS.md"),
+        step(1, NOISE, tool="frage", text="Which rows do you mean?"),
+        step(1, NOISE, tool="worker_7", brief=ADVICE),
+        step(1, ADVICE, tool="load_playbook", name="prices"),
+        step(1, f"The user has answered:\n{NOISE}", command="wait"),
+    ],
+    ids=["skill", "instruction file", "question", "sub-agent", "prose", "user's words"],
+)
+def test_what_no_tool_can_bring_back_stays_whole(kept):
+    sent = prompts(run(kept))[-1]
+    assert sent[2][1] == kept[1].text and "left out" in sent[4][1]
+
+
+def test_a_document_that_the_user_names_stays_and_so_do_the_tools_that_they_name():
+    turns = run(step(1, path="notes/brief.txt"), step(2, path="notes/other.txt"), step(3, tool="ledger"))
+    turns[0] = replace(turns[0], text="Follow brief.txt throughout.")
+    assert [text == NOISE for _, text, _, _ in prompts(turns, "compact:keep=a+ledger")[-1][2:8:2]] == [
+        True,
+        False,
+        True,
+    ]
+
+
+def test_conclusions_failures_and_the_users_asides_stay():
+    aside = "<reminder>The user sent a message: use tabs.</reminder>"
+    sent = last_prompt(
+        step(1, "ok", f"The cause is the cache. {'I wonder about it. ' * 40}I will clear it."),
+        step(2, f"{NOISE}\nerror: no disk space\n{NOISE}", command="deploy"),
+        step(3, f"Exit code 2\n{NOISE}\nnothing was saved", command="back up"),
+        step(4, f"{NOISE}\n{aside}", command="list"),
+        step(5, f"{NOISE}\n12 passed in 0.31s", command="test"),
+    )
+    kept = (
+        "The cause is the cache.",
+        "I will clear it.",
+        "no disk space",
+        "Exit code 2",
+        "nothing was saved",
+        aside,
+        "12 passed",
+    )
+    assert all(text in sent for text in kept) and sent.count("I wonder") < 12 and sent.count("number 75") < 15
+
+
+def test_a_call_goes_whole_once_a_later_one_replaces_it_and_not_before():
     def script(version):
         return "\n".join(
-            ["write run.py", *(f"call_number_{n}(with_a_value)" for n in range(20)), f"print('version {version}')"]
+            ["# run", *(f"call_number_{n}(with_a_value)" for n in range(20)), f"print('version {version}')"]
         )
 
-    sent = text_of(
-        prompts(
-            run(
-                step(1, "ok", f"The cause is the cache. {'I wonder about it. ' * 40}I will clear it.", text=script(1)),
-                step(2, f"{NOISE}\nKeyError: 'mended'", command="run tests"),
-                step(3, "ok", text=script(2)),
-                step(4, f"{NOISE}\nall passed", command="run tests"),
-                step(5, f"{NOISE}\nerror: no disk space", command="deploy"),
-            )
-        )[-1]
-    )
-    assert all(
-        kept in sent for kept in ("The cause is the cache.", "I will clear it.", "version 2", "error: no disk space")
-    )
-    assert "mended" not in sent and sent.count("call_number_7(") == 2, "calls stay as they were written"
+    writes = [step(n, "ok", path=path, text=script(n)) for n, path in enumerate(["a.py", "b.py", "a.py"])]
+    sent = prompts(run(*writes, steps=2), "compact:read=1")[-1]
+    assert [calls for _, _, calls, _ in sent[1:4:2]] == [writes[1][0].tool_calls, writes[2][0].tool_calls]
 
 
-def test_a_silent_agent_keeps_the_file_that_it_read_last():
-    def listing(value):
-        return "\n".join(f"{n}\t    parser_setting_{n} = load({value}, {n})" for n in range(1, 25))
+LISTING = "\n".join(f"{n}\t    parser_setting_{n} = load(table, row, column, {n})" for n in range(1, 301))
 
-    sent = text_of(prompts(run(step(1, listing(1), path="a.py"), step(2, listing(2), path="a.py"), steps=10))[-1])
-    assert "parser_setting_9 = load(2, 9)" in sent and "load(1, 9)" not in sent and "left out" in sent
+
+def test_of_a_file_the_parts_in_question_stay_and_then_its_names():
+    first = step(1, LISTING, path="a.py"), step(2, "ok", "The fault is in parser_setting_155.")
+    soon, late = last_prompt(*first, steps=15), last_prompt(*first, steps=60, spec="compact:read=1")
+    assert "parser_setting_156 = load" in soon and "parser_setting_55 = load" not in soon
+    assert "= load" not in late and "it mentions parser_setting_1," in late
+
+
+def test_a_file_that_a_notice_points_at_comes_back():
+    notice = step(2, "Unchanged since the last read.", path="a.py")
+    sent = prompts([*run(step(1, LISTING, path="a.py"), steps=40), *notice, *step(3)], written=openai)
+    assert [LISTING in text_of(prompt) for prompt in sent[-3:]] == [False, True, True]
+
+
+def test_under_a_budget_instructions_are_the_last_to_go():
+    sent = prompts(run(step(1, ADVICE, tool="Skill", skill="rules"), steps=60), budget=400)[-1]
+    assert ADVICE in text_of(sent) and len(sent) < 60
 
 
 @pytest.mark.parametrize("budget", [50, 400, 3000])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from itertools import pairwise, takewhile
+from itertools import pairwise, starmap, takewhile
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
@@ -151,8 +151,8 @@ class Compact(Strategy):
         """A full budget forces a rewrite, and one that leaves room, so that the next calls can append again."""
         asked = next((step for step in reversed(self._steps) if step.role == "user"), None)
         counted = [step for step in self._steps if newest.role == "user" or step is not asked]
-        gaps = sum(one.positions.stop != other.positions.start for one, other in pairwise(self._steps))
-        total = _PLACEHOLDER_TOKENS * (gaps + bool(self._left_out))
+        neighbours = pairwise([_Step(range(0), "system", acts=False), *self._steps])
+        total = _PLACEHOLDER_TOKENS * sum(starmap(_needs_placeholders, neighbours))
         total += sum(
             changes[at].tokens if at in changes else self._sizes[at] for step in counted for at in step.positions
         )
@@ -169,8 +169,15 @@ class Compact(Strategy):
             return not self._cuts.irreplaceable.isdisjoint(step.positions), not step.acts
 
         for step in [*sorted(counted[:-_LAST_TO_GO], key=worth), *counted[-_LAST_TO_GO:]]:
-            if excess > -_PLACEHOLDER_TOKENS:
+            if excess > 0:
                 excess -= self._make(dict.fromkeys(step.positions, LEFT_OUT), changes)
+
+
+def _needs_placeholders(before: _Step, after: _Step) -> bool:
+    """A call may follow a result or a user's message, whatever was left out between them."""
+    return before.positions.stop != after.positions.start and not (
+        after.acts and (before.acts or before.role == "user")
+    )
 
 
 def _time_of(step: Sequence[Turn]) -> datetime | None:

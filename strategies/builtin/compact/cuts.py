@@ -142,7 +142,7 @@ class Cuts:
 
     def _add_replaceable(self, step: Sequence[Turn], start: int, written: str) -> None:
         """A file that is written again, or a list that is saved again, makes the earlier call dead weight."""
-        if len(written) <= 2 * SHORT_TEXT or step[1].failed or remains.outcome(step[1]):
+        if len(written) <= 2 * SHORT_TEXT or remains.has_failed(step[1]):
             return
         target, lines = shapes.target_of(step[0].tool_calls[0]), shapes.lines_of(written)
         self._supersede(lines, target)

@@ -17,6 +17,8 @@ _ERROR = re.compile(
     r"|^.{0,200}: (?:error\b|No such file|command not found|Permission denied).*",
     re.MULTILINE | re.IGNORECASE,
 )
+_SUCCESS = re.compile(r".{0,100}\b(?:ok|pass(?:ed)?|success(?:ful)?|succeeded|done)\b.{0,100}", re.IGNORECASE)
+_DURATION = re.compile(r"[\d.]+m?s")
 _USERS_ASIDE = re.compile(r"<([\w-]+)>\s*(?:the )?user (?:sent|said|says|wrote)\b.{0,4000}?</\1>", re.I | re.DOTALL)
 _DEFINED = re.compile(r"\b(?:def|class|function|func|fn|struct|interface|type|const) (?:\([^()\n]{1,60}\) )?(\w+)")
 _WORD = re.compile(r"[\w@/.-]*\w")
@@ -31,15 +33,24 @@ _LEAST_INTEREST = 0.3
 """That of a word in question which three blocks hold."""
 
 
+def has_failed(result: Turn) -> bool:
+    return result.failed or bool(_exit_line(result.text))
+
+
+def _exit_line(text: str) -> list[str]:
+    return (_EXIT.findall(text[:200]) or _EXIT.findall(text[-200:]))[:1]
+
+
 def outcome(result: Turn) -> list[str]:
-    """That the call failed and why, and anything that the user added to its result."""
+    """How the call ended and, if it failed, why. Also anything that the user added to its result."""
     text = result.text
-    exits = (_EXIT.findall(text[:200]) or _EXIT.findall(text[-200:]))[:1]
-    failed = result.failed or bool(exits)
+    exits, failed = _exit_line(text), has_failed(result)
     errors = _ERROR.findall(text)[-2:] if failed or not is_listing(text) else []
+    said = [line for line in text[-4 * _LONGEST_LINE :].split("\n") if line.strip() and not line.startswith("</")]
     if failed and not errors:
-        said = [line for line in text.split("\n") if line.strip() and not line.startswith("</")]
-        errors = [*said[:1], *said[-1:]]
+        errors = [text.partition("\n")[0], *said[-1:]]
+    elif said and _SUCCESS.fullmatch(said[-1]) and not is_listing(text):
+        errors.append(said[-1])
     asides = [match[0] for match in _USERS_ASIDE.finditer(text)] if "</" in text else []
     return [*dict.fromkeys(line[:_LONGEST_LINE].rstrip() for line in (*exits, *errors)), *asides]
 
@@ -53,7 +64,7 @@ def conclusion(prose: str) -> list[str]:
 
 def index_of(text: str, sent: Container[str], most: int) -> tuple[str, ...]:
     """Of the names that nothing else sends, in the text's order: what it defines, and then what it uses most."""
-    new = [name for name in names(text) if name not in sent]
+    new = [name for name in names(text) if name not in sent and not _DURATION.fullmatch(name)]
     if len(new) <= most:
         return tuple(new)
     defined, counts = set(_DEFINED.findall(text)), Counter(_WORD.findall(text))

@@ -6,7 +6,6 @@ from collections.abc import Container, Sequence
 from memtrial.strategies import ToolCall, Turn
 from memtrial.strategies.messages.arguments import as_object, strings
 from memtrial.strategies.text.caching import remembered
-from memtrial.strategies.text.entities import names
 
 _LOOKS_UP = re.compile(r"path|file|dir|command|cmd|script|code|pattern|glob|query|search|url|page|^q$", re.IGNORECASE)
 """In an argument's name: the call can be made again, and gives the same or something newer."""
@@ -17,6 +16,7 @@ _INSTRUCTION_FILE = re.compile(
     r"(^|/)((agents?|claude|gemini|skill|instructions?|conventions|rules)\.(md|mdc|txt)|\.\w+rules)$", re.IGNORECASE
 )
 _DOCUMENT = re.compile(r"\.(md|mdc|txt|rst)$", re.IGNORECASE)
+_WORD = re.compile(r"[\w@/.-]*\w")
 _FILE = re.compile(r"[\w-]\.[A-Za-z]\w{0,5}$|/[\w.-]+$")
 _FROM_THE_USER = re.compile(r"\W*(the )?user('s)? (has|said|says|answer|repl|respon|doesn't|reject)", re.IGNORECASE)
 _AS_BEFORE = re.compile(r"unchanged|not changed|no change|earlier|previous|already|same as|above", re.IGNORECASE)
@@ -83,7 +83,7 @@ def is_irreplaceable(call: ToolCall, result: Turn, users_names: Container[str]) 
 @remembered
 def _paths(arguments: str) -> list[str]:
     first_lines = (text.partition("\n")[0][:400] for text in strings(arguments))
-    return [name for line in first_lines for name in names(line) if _FILE.search(name)]
+    return [word for line in first_lines for word in _WORD.findall(line) if _FILE.search(word)]
 
 
 def _is_prose(text: str) -> bool:
