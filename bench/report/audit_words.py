@@ -7,8 +7,6 @@ from memtrial.schema.audit import MOST_REPAIRS, Audit, Cause, Change, ChangeKind
 from memtrial.schema.table import ABSENT, percent, signed
 
 _BEST = 3
-_NOTES = 2
-"""The first notes say how the log was priced. The page has the others at its end."""
 CAUSES: dict[Cause, tuple[str, str]] = {
     "history_read_again": ("History read again", "earlier messages, sent again with each call"),
     "opening_read_again": ("Opening read again", "system prompt, tools and first message, at each call"),
@@ -51,8 +49,9 @@ class Words:
         ]
 
     @property
-    def other_notes(self) -> list[str]:
-        return self.audit.notes[_NOTES:]
+    def reading_notes(self) -> list[str]:
+        """Counts of what the reader repaired or left out. The other notes are on prices, and stand by the total."""
+        return [note for note in self.audit.notes if note[:1].isdigit()]
 
     def usd(self, value: float, sign: str = "") -> str:
         return f"{value:{sign}z,.{self._digits}f}".replace("-", "−")
@@ -89,7 +88,7 @@ class Words:
             lines.append("The log doesn't record what was cached, so the cache is modelled. A real one misses more.")
         elif audit.modelled_calls:
             lines.append(f"The bill is modelled for {counted(audit.modelled_calls, 'call')} with no record of caching.")
-        return [*lines, *audit.notes[:_NOTES]]
+        return [*lines, *(note for note in audit.notes if note not in self.reading_notes)]
 
     @property
     def causes(self) -> list[tuple[str, str, str, str]]:

@@ -141,3 +141,9 @@ def test_the_page_is_self_contained_and_fits_a_browser(tmp_path, width):
         assert (tab.locator("svg circle").count(), tab.locator("svg .compaction").count()) == (1, 1)
         assert tab.locator("html, .scroll").evaluate_all("all => all.every(e => e.scrollWidth <= e.clientWidth)")
     assert KEY not in path.read_text(encoding="utf-8")
+
+
+def test_the_screen_has_the_notes_on_prices_and_the_page_has_every_note_once():
+    audit = replace(AUDIT, notes=["No price is known for m.", "3 calls were counted once."])
+    assert [note in said(audit) for note in audit.notes] == [True, False]
+    assert [page(audit).count(note) for note in audit.notes] == [1, 1]
