@@ -43,6 +43,7 @@ RIVALS = (
     "mask mask:keep=1,every=20 lc-context-editing:trigger=16000,keep=1,clear_at_least=8000 "
     "agents-trimmer:recent_turns=1"
 )
+AUDIT = "audit --corpus entire"
 RUNS = {
     "swe": f"run --corpus swe --budget 4000 --timed 3 {BILLED} {strategies(SEVEN)}",
     "tau2": f"run --corpus tau2 --timed 3 {BILLED} {strategies(SEVEN + ' compact')}",
@@ -88,6 +89,15 @@ def publish_speed() -> None:
     subprocess.run([sys.executable, "benchmarks/speed.py", "--out", RESULTS / "speed.json"], check=True)
 
 
+def publish_audit() -> None:
+    """Only the causes and the changes: the rest of an audit names people's projects, files and commands."""
+    folder = RESULTS / "runs" / "audit"
+    subprocess.run([*MEMTRIAL, *shlex.split(AUDIT), "--out", folder], check=True)
+    found = json.loads((folder / "audit.json").read_bytes())
+    kept = {key: found[key] for key in ("schema", "agents", "calls", "input_usd", "causes", "changes", "recommended")}
+    (RESULTS / "audit.json").write_text(json.dumps(kept, indent=1) + "\n")
+
+
 def publish(name: str) -> None:
     folder, command = RESULTS / "runs" / name, RUNS[name]
     if address := re.search(r"127.0.0.1:(\d+)", command):
@@ -108,6 +118,6 @@ def publish(name: str) -> None:
 
 
 if __name__ == "__main__":
-    others = {"stores": publish_stores, "speed": publish_speed}
+    others = {"audit": publish_audit, "stores": publish_stores, "speed": publish_speed}
     for chosen in sys.argv[1:] or [*RUNS, *others]:
         others[chosen]() if chosen in others else publish(chosen)

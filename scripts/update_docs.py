@@ -14,16 +14,19 @@ import api_reference
 import fusion_tables
 import leaderboard_tables
 import msgspec
-from publish import RUNS
+from publish import AUDIT, RUNS
 
 from memtrial.replay.folder.files import read_summary
 from memtrial.replay.peers import OUTSIDE_PEERS, PEERS
+from memtrial.report.audit_words import CAUSES, change_title
 from memtrial.report.bill_tables import bill_tables
 from memtrial.report.endpoint_tables import answer_tables, cost_tables, load_tables
 from memtrial.report.listings import tables_of
 from memtrial.report.render import escape, grid, markdown
 from memtrial.report.run_tables import before_after_tables, strategies_table
 from memtrial.running import store_benchmark as benchmark
+from memtrial.schema.agent_settings import advice
+from memtrial.schema.audit import Change, Recommended
 from memtrial.schema.summary import Row, Summary
 from memtrial.schema.table import Table, count, percent, signed, span
 from memtrial.strategies.engine.registry import registered
@@ -196,6 +199,32 @@ def agent_headline() -> str:
     return grid(Table("", ["", "Whole history", "compact", "Change", "95% interval"], lines))
 
 
+def audit() -> str:
+    found = summary("audit")
+    bill, chosen = found["input_usd"], msgspec.convert(found["recommended"], Recommended)
+    causes = [[CAUSES[cause][0], f"{usd:.2f}", percent(usd / bill)] for cause, usd in found["causes"].items()]
+
+    def figures(change: Change | Recommended) -> list[str]:
+        return [signed(change.usd / bill), percent(change.recall), percent(change.repair_calls)]
+
+    changes = [
+        [
+            change_title(change) + " ★" * (change.name in chosen.names),
+            *figures(change),
+            "yes" if advice(found["agents"][0], change).possible else "no",
+        ]
+        for change in msgspec.convert(found["changes"], list[Change])
+    ]
+    columns = ["Change", "Input bill", "Recall", "Calls with a repair", "Claude Code can do it"]
+    return "\n\n".join(
+        [
+            f"`memtrial {AUDIT}`: {found['calls']:,} calls.",
+            grid(Table("", ["Cause", "US$", "Share"], [*causes, ["The input bill", f"{bill:.2f}", ""]])),
+            grid(Table("", columns, [*changes, ["★ The recommended set", *figures(chosen), "yes"]])),
+        ]
+    )
+
+
 def provider_trials() -> str:
     found = summary("provider-trials")
     return (
@@ -233,6 +262,7 @@ def tune_trials() -> str:
 
 BLOCKS = {
     "api": api_reference.reference,
+    "audit": audit,
     "tune-trials": tune_trials,
     "agent-headline": agent_headline,
     "provider-trials": provider_trials,
