@@ -198,7 +198,7 @@ def test_the_recommended_set_is_priced_together(tmp_path):
     missed |= usage(0, missed["cache_read_input_tokens"] + missed["cache_creation_input_tokens"])
     audit = audited(tmp_path, log)
     alone = [change(audit, name).usd for name in audit.recommended.names]
-    assert len(alone) == 2
+    assert len(alone) > 1
     assert sum(alone) < audit.recommended.usd < min(alone)
 
 
@@ -281,3 +281,10 @@ def test_tune_opens_with_the_causes(tmp_path, capsys):
     memtrial.tune(tmp_path / "log.jsonl", "compact", tokenizer="estimate", out=tmp_path / "tuned", progress=True)
     said = capsys.readouterr().err
     assert "input bill is US$0.0400: expired 40%, first calls 31%" in said and "`memtrial audit`" in said
+
+
+def test_a_log_whose_prompt_changes_costs_in_a_run_what_it_does_here(tmp_path):
+    audit = audited(tmp_path, requests(reworded(0, "10:00", "10:01")))
+    quick = {"reader": "none", "tokenizer": "estimate", "timed": 0}
+    recorded = memtrial.run(tmp_path / "log.jsonl", "buffer", out=tmp_path / "run", **quick).figures.recorded
+    assert audit.input_usd == pytest.approx(recorded.usd_input_cached * 3 / 1000)

@@ -11,7 +11,6 @@ from memtrial.decide.audit.changes import Plan, single_changes, worth_making
 from memtrial.decide.audit.ledger import Ledger, Stretch
 from memtrial.decide.audit.spending import Spending
 from memtrial.replay.models.prices import PriceTable
-from memtrial.replay.player import StrategyFailure
 from memtrial.running.progress import Bars
 from memtrial.schema.agent_settings import stack_of
 from memtrial.schema.audit import MOST_REPAIRS, Audit, Recommended
@@ -98,11 +97,8 @@ def causes_in_words(settings: Settings) -> str:
 
 def _replay(transcript: Sequence[Stretch], plans: Sequence[Plan], ledger: Ledger) -> int:
     """Returns how many calls it has."""
-    try:
-        for plan in plans:
-            plan.add(transcript, ledger.count_tokens)
-    except StrategyFailure as error:
-        raise MemtrialError(f"compact failed {error}") from error
+    for plan in plans:
+        plan.add(transcript, ledger.count_tokens)
     return sum(len(stretch.paid) for stretch in transcript)
 
 

@@ -1,20 +1,21 @@
 """The prompts of an agent that compacts earlier, caps a tool's results, or runs `compact`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from memtrial.corpora.code_facts import CodeFinder
 from memtrial.decide.audit.cache_life import HOUR
 from memtrial.decide.audit.ledger import Stretch, end_of
 from memtrial.replay.models.prices import Tokens
-from memtrial.replay.player import blueprint_of, replay, start_player
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe
 from memtrial.schema.records import Record
 from memtrial.strategies import Services, ToolCall
+from memtrial.strategies.engine.core import ConversationCore
 from memtrial.strategies.engine.history import Fragment
 from memtrial.strategies.engine.packing import Context
-from memtrial.strategies.engine.registry import format_spec
+from memtrial.strategies.engine.registry import format_spec, resolve
 from memtrial.strategies.messages.arguments import plain_text, strings
 from memtrial.strategies.text.tokenizers import TokenCounter
 
@@ -52,8 +53,13 @@ def with_compact(stretch: Stretch, count_tokens: TokenCounter, minutes: int | No
     if price.cache_read is not None and price.input:
         rates = {"read": min(1, price.cache_read / price.input), "write": max(1, write / price.input), "minutes": life}
     spec = format_spec("compact", {name: f"{rate:g}" for name, rate in rates.items()})
-    blueprint = blueprint_of(spec)
-    return Prompts(replay(lambda: start_player(spec, blueprint, Services(count_tokens), stretch.case), stretch.case))
+    services, dialogue, records = Services(count_tokens), stretch.case.dialogue, []
+    core = ConversationCore(resolve(spec).build(services), services)
+    for probe in dialogue.probes:
+        for turn in dialogue.turns[len(core.history.turns) : probe.at]:
+            core.observe(turn)
+        records.append(Record(core.context(probe.current)))
+    return Prompts(records)
 
 
 def with_limits(stretch: Stretch, compact_at: int | None, cap: Cap | None) -> Prompts | None:
@@ -85,10 +91,11 @@ def with_limits(stretch: Stretch, compact_at: int | None, cap: Cap | None) -> Pr
 def as_judged(case: Case, records: list[Record]) -> tuple[Case, list[Record]]:
     """A cap also cuts the newest result, which recall takes to be whole. There, all of the prompt counts as memory."""
     probes, labels, records = list(case.dialogue.probes), dict(case.labels), list(records)
+    text_at = cache(lambda position: plain_text(case.dialogue.turns[position]))
     for number, (probe, record) in enumerate(zip(case.dialogue.probes, list(records), strict=True)):
         context, end = record.context, end_of(probe)
         if newest := [position for position in range(probe.at, end) if position in context.excerpts]:
-            facts = (*labels[probe.id].facts, *_taken_from(case.dialogue, probe, newest))
+            facts = (*labels[probe.id].facts, *_taken_from(case.dialogue, probe, newest, text_at))
             labels[probe.id] = replace(labels[probe.id], facts=facts)
             probes[number] = replace(probe, at=end, current=())
             records[number] = replace(record, context=replace(context, turns=[*context.turns, *range(probe.at, end)]))
@@ -103,13 +110,14 @@ def _capped(stretch: Stretch, cap: Cap) -> Iterator[tuple[int, Fragment]]:
             yield position, Fragment(turn.text[: len(turn.text) * room // size], room)
 
 
-def _taken_from(dialogue: Dialogue, probe: Probe, positions: list[int]) -> Iterator[Fact]:
+def _taken_from(
+    dialogue: Dialogue, probe: Probe, positions: list[int], text_at: Callable[[int], str]
+) -> Iterator[Fact]:
     """The names and lines of these turns that the reply uses."""
     reply = dialogue.turns[end_of(probe)]
     action = "\n".join(text for call in reply.tool_calls for text in strings(call.arguments))
     finder = CodeFinder(replace(dialogue, turns=tuple(dialogue.turns[position] for position in positions)))
     facts = finder.names(action or reply.text, len(positions), set()) + finder.lines(action, len(positions), set())
-    texts = list(map(plain_text, dialogue.turns[: end_of(probe)])) if facts else []
     for fact in facts:
-        if holders := tuple(position for position, text in enumerate(texts) if fact.words[0] in text):
+        if holders := tuple(position for position in range(end_of(probe)) if fact.words[0] in text_at(position)):
             yield replace(fact, turns=holders)
