@@ -15,6 +15,7 @@ from typing import Any
 
 import memtrial
 from memtrial.corpora.corpus import BUILT_IN
+from memtrial.schema import defaults
 from memtrial.schema.dialogue import Case, Notes, Probe
 from memtrial.schema.settings import Settings
 from memtrial.strategies import Turn
@@ -95,7 +96,8 @@ def measure(corpus: str, form: str, limit: int | None, jobs: int) -> dict[str, f
     BUILT_IN[name] = replace(original, read=read)
     try:
         with TemporaryDirectory() as folder:
-            run = memtrial.run(name, ["buffer", "fusion"], limit=limit, jobs=jobs, timed=0, out=Path(folder, name))
+            options = {"limit": limit, "jobs": jobs, "timed": 0, "tokenizer": defaults.READER}
+            run = memtrial.run(name, ["buffer", "fusion"], out=Path(folder, name), **options)
             if run.failures:
                 raise SystemExit(f"{form}: {run.failures}")
             rows = run.summary.set_index("strategy")

@@ -179,24 +179,28 @@ def clock() -> str:
 
 
 def agent_headline() -> str:
-    rows = {row.name: row for row in measured("compact").rows}
+    rows = {row.name: row for row in measured("entire").rows}
     before, after = rows["buffer"], rows["compact"]
     lines = [
-        [
-            label,
-            f"{getattr(before, name):.2f}",
-            f"{getattr(after, name):.2f}",
-            signed(getattr(after, f"{name}_change")),
-            span(after.intervals[f"{name}_change"]),
-        ]
+        [label, f"{before[name]:.2f}", f"{after[name]:.2f}", signed(after[change]), span(after.intervals[change])]
         for label, name in (
             ("Input bill for 1,000 calls, US$", "usd_input_cached"),
-            ("Whole bill, with replies", "usd_cached"),
+            ("· after repairs", "usd_input_repaired"),
+            ("Whole bill after repairs, with replies", "usd_repaired"),
         )
+        for change in [f"{name}_change"]
     ]
-    for label, name in (("Recall", "evidence_recall"), ("· of lines", "line_recall")):
-        lines.append([label, percent(getattr(before, name)), percent(getattr(after, name)), "", ""])
+    shares = {"Calls with a repair": "repair_calls", "Recall": "evidence_recall", "· of lines": "line_recall"}
+    lines += [[label, percent(before[name]), percent(after[name]), "", ""] for label, name in shares.items()]
     return grid(Table("", ["", "Whole history", "compact", "Change", "95% interval"], lines))
+
+
+def cache_model() -> str:
+    cells = [
+        [label, count(own["calls"]), signed(own["anchored"]), signed(own["alone"])]
+        for label, own in summary("cache-model")["logs"].items()
+    ]
+    return grid(Table("", ["Log", "Calls", "With the record", "By the cache model alone"], cells))
 
 
 def audit() -> str:
@@ -263,6 +267,7 @@ def tune_trials() -> str:
 BLOCKS = {
     "api": api_reference.reference,
     "audit": audit,
+    "cache-model": cache_model,
     "tune-trials": tune_trials,
     "agent-headline": agent_headline,
     "provider-trials": provider_trials,

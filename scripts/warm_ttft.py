@@ -23,7 +23,7 @@ from memtrial.replay.models.services import Models, RunServices
 from memtrial.replay.timing import time_request, timed_request, warm_up
 from memtrial.schema.settings import Settings
 
-SPECS = ("buffer", "compact", "mask:keep=3")
+SPECS = ("buffer", "mask:keep=3")
 WINDOW = 8192
 
 

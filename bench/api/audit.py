@@ -1,19 +1,17 @@
 """Auditing a log from Python."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
 from memtrial.api.runs import settings_of
 from memtrial.decide.audit.figures import audit_of
-from memtrial.decide.audit.options import AuditArguments
 from memtrial.replay.folder.ownership import json_with, refuse_foreign, write_files
 from memtrial.report.audit import PAGE, is_page, notebook_html, page, screen
 from memtrial.schema.audit import Audit
-from memtrial.schema.options import Options, options_of, takes_options
+from memtrial.schema.options import AuditArguments, options_of, takes_options
 from memtrial.schema.settings import Settings
 from memtrial.strategies.errors import MemtrialError
 
@@ -28,7 +26,7 @@ class _Shown(Audit, frozen=True, kw_only=True):
         return notebook_html(self)
 
 
-@takes_options(cast(Callable[..., Options], AuditArguments))
+@takes_options(AuditArguments)
 def audit(corpus: str | Path, **options: Any) -> Audit:
     """Find where a log's bill went and what each change would save, as `memtrial audit` does.
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import memtrial
 from memtrial.cli.options import with_flags
-from memtrial.decide.audit.options import AuditArguments
+from memtrial.schema.options import AuditArguments
 
 
 @with_flags(AuditArguments)

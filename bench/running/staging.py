@@ -97,7 +97,7 @@ def _questions(case: Case) -> Iterable[str]:
 def _content(case: Case) -> bytes:
     """What the corpus's hash covers. Ids may hold a file's name, so they are left out."""
     probes = case.dialogue.probes
-    dialogue = replace(case.dialogue, id="", probes=tuple(replace(probe, id="") for probe in probes))
+    dialogue = replace(case.dialogue, id="", probes=tuple(replace(probe, id="") for probe in probes), prompt_changes={})
     content = (replace(case, dialogue=dialogue, labels={}), *(case.labels[probe.id] for probe in probes))
     return msgspec.json.encode(_without_defaults(content), order="deterministic")
 

@@ -50,8 +50,8 @@ class _Common(Options):
     ] = None
 
 
-class ReadingOptions(_Common):
-    """From files to dialogues and probes."""
+class _Files(_Common):
+    """From files to dialogues."""
 
     format: Annotated[Format | None, f"One of {', '.join(get_args(Format))}. [default: by content]"] = None
     encoding: Annotated[str, "The files' encoding."] = "utf-8"
@@ -69,6 +69,12 @@ class ReadingOptions(_Common):
     zones: Annotated[Mapping[str, str], "NAME=OFFSET for an ambiguous time zone, such as CST=+08:00; repeatable."] = {}
     split: Annotated[str | None, "The split of a Hugging Face dataset."] = None
     skip_bad: Annotated[bool, "Go on past broken records, and count them."] = False
+    limit: Annotated[int | None, Gt(0), "Use a seeded sample of this many dialogues."] = None
+
+
+class ReadingOptions(_Files):
+    """From files to dialogues and probes."""
+
     topic: Annotated[str | None, "The column or tag that holds each message's topic."] = None
     derive_facts: Annotated[bool, "Hide a labelled corpus's facts, and derive them as for a log."] = False
     audited: Annotated[bool, "Apply the public audit's corrections to LoCoMo."] = False
@@ -77,7 +83,6 @@ class ReadingOptions(_Common):
         "call or turn: what a probe is. [default: call on logs; a labelled corpus's own probes]",
     ] = None
     visits: Annotated[int | None, Gt(0), "Chain this many dialogues into one returning customer."] = None
-    limit: Annotated[int | None, Gt(0), "Use a seeded sample of this many dialogues."] = None
     repeat_rate: Annotated[float, Interval(ge=0, le=1), "The share of questions that are asked twice."] = 0.0
 
 
@@ -88,7 +93,14 @@ class CorpusOptions(ReadingOptions):
     ] = None
 
 
-class ReplayOptions(_Common):
+class _Prices(_Common):
+    price: Annotated[
+        str | None, "The model to price as, such as gemini-2.5-pro. [default: the log's, else the reader]"
+    ] = None
+    prices: Annotated[str | Path | None, "A TOML file of prices that add to or replace the built-in ones."] = None
+
+
+class ReplayOptions(_Prices):
     """The models, prices and machines with which strategies are measured."""
 
     reader: Annotated[str, "A hub id or folder, openai:MODEL, a LangChain provider:model, or none."] = defaults.READER
@@ -107,10 +119,6 @@ class ReplayOptions(_Common):
     timed: Annotated[int, Ge(0), "How many probes to time."] = defaults.TIMED_PROBES
     mode: Annotated[Literal["cold", "conversational"], "cold (no prefix reuse) or conversational."] = "cold"
     reply_tokens: Annotated[int, Gt(0), "The longest reply to a timed request or from the judge."] = 16
-    price: Annotated[
-        str | None, "The model to price as, such as gemini-2.5-pro. [default: the log's, else the reader]"
-    ] = None
-    prices: Annotated[str | Path | None, "A TOML file of prices that add to or replace the built-in ones."] = None
     no_cache: Annotated[bool, "Price the run as if the provider had no prompt cache."] = False
     max_cost: Annotated[
         float | None, Ge(0), "Stop, ready to resume, before this command spends more US dollars than this."
@@ -170,6 +178,14 @@ class TuneArguments(OutputOptions, ReplayOptions, ReadingOptions, kw_only=False)
     minutes: Annotated[float | None, "Stop searching after about this long, ready to resume."] = None
     requests_per_month: Annotated[int | None, "Show the bill for so many model calls."] = None
     reader: Annotated[str, "The model to time, for --max-p95-ms."] = "none"
+
+
+class AuditArguments(_Prices, _Files, kw_only=False):
+    corpus: Annotated[str | Path, "A file or folder of logs, or a corpus's name."]
+    _: KW_ONLY
+    out: Annotated[str | Path | None, "The folder for audit.json and the report. [default: runs/CORPUS-audit]"] = None
+    tokenizer: Annotated[str | None, "A hub id, folder, tiktoken encoding or estimate."] = "estimate"
+    progress: bool = False
 
 
 class Option(NamedTuple):

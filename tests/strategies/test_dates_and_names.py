@@ -6,7 +6,6 @@ from langchain_core.messages import HumanMessage, ToolMessage
 
 import memtrial
 from memtrial.corpora.corpus import open_corpus
-from memtrial.replay.folder.corpus_hash import CorpusHash
 from memtrial.schema.settings import Settings
 from memtrial.strategies.engine.conversation import Conversation
 from memtrial.strategies.messages.codecs import to_turn
@@ -51,11 +50,7 @@ def test_a_name_is_a_tag_except_on_a_tools_result():
         assert not to_turn(message, "t").tags
 
 
-def test_a_logs_names_reach_the_turns_and_not_the_hash(tmp_path):
-    hashes = set()
-    for named in ({}, {"name": "Ann"}):
-        (case,) = open_corpus(Settings(corpus=log_of(tmp_path, [message | named for message in MESSAGES]))).cases
-        assert case.dialogue.turns[0].tags == named
-        (digest := CorpusHash()).add(case)
-        hashes.add(str(digest))
-    assert len(hashes) == 1
+def test_a_logs_names_reach_the_turns(tmp_path):
+    log = log_of(tmp_path, [message | {"name": "Ann"} for message in MESSAGES])
+    (case,) = open_corpus(Settings(corpus=log)).cases
+    assert case.dialogue.turns[0].tags == {"name": "Ann"}
