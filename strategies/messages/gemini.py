@@ -68,7 +68,7 @@ def _wrapper(response: object) -> str | None:
     """A response must be an object, so clients wrap a tool's text in one."""
     if not isinstance(response, Mapping) or len(response) != 1:
         return None
-    return next((key for key in ("result", "output", "content") if isinstance(response.get(key), str)), None)
+    return next((key for key in ("result", "output", "content", "error") if isinstance(response.get(key), str)), None)
 
 
 def _first(fields: Block, *keys: str) -> Any:

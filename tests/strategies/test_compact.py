@@ -155,6 +155,34 @@ def test_conclusions_failures_and_the_users_asides_stay():
     assert all(text in sent for text in kept) and sent.count("I wonder") < 12 and sent.count("number 75") < 15
 
 
+ROWS = "\n".join(f"{n}, north, {7 * n}.50, sent" for n in range(700))
+
+
+@pytest.mark.parametrize(
+    ("result", "why"),
+    [
+        (f"{ROWS}\nERROR: payout aborted", "ERROR: payout aborted"),
+        (f"KeyError: 'rate'\n{ROWS}", "KeyError: 'rate'"),
+        (f"{ROWS}\nFEHLER: abgebrochen\n{ROWS}", "FEHLER: abgebrochen"),
+        (f"{NOISE}\n错误：付款失败\n{NOISE}", "错误：付款失败"),
+        (json.dumps({"rows": [{"status": "sent", "text": ROWS}], "status": "failed"}), '"status": "failed"'),
+        (json.dumps({"stdout": ROWS, "stderr": f"no funds {ROWS}", "exit_code": 1}, indent=1), "no funds"),
+        (json.dumps({"zeilen": ROWS, "ergebnis": "abgelehnt"}), '"ergebnis": "abgelehnt"'),
+    ],
+    ids=["last line", "first line", "German", "Chinese", "status", "stderr", "unknown field"],
+)
+def test_a_failure_with_no_flag_shows_in_the_stub(result, why):
+    stub = prompts(run(step(1, result, command="pay"), steps=35), "compact:read=1", written=openai)[-1][2][1]
+    assert "shortened" in stub and why in stub and len(stub) < 800
+
+
+@pytest.mark.parametrize("answer", ["Error: the disk is full", '{"ok": false}', "写入失败：磁盘已满"])
+def test_a_write_that_failed_replaces_nothing(answer):
+    text = "\n".join(f"call_number_{n}(with_a_value)" for n in range(30))
+    first, second = step(1, "ok", path="a.py", text=text), step(2, answer, path="a.py", text=f"{text}\nend()")
+    assert prompts(run(first, second, steps=2), "compact:read=1")[-1][1][2] == first[0].tool_calls
+
+
 def test_a_call_goes_whole_once_a_later_one_replaces_it_and_not_before():
     def script(version):
         return "\n".join(
@@ -185,6 +213,18 @@ def test_a_file_that_a_notice_points_at_comes_back():
 def test_under_a_budget_instructions_are_the_last_to_go():
     sent = prompts(run(step(1, ADVICE, tool="Skill", skill="rules"), steps=60), budget=400)[-1]
     assert ADVICE in text_of(sent) and len(sent) < 60
+
+
+def test_under_a_budget_instructions_never_go_only_to_leave_room_and_failures_go_late():
+    rules, failure = step(1, ADVICE * 6, tool="Skill", skill="rules"), step(2, "Error: no funds", command="pay")
+    assert ADVICE in text_of(prompts(run(rules, steps=60), budget=480)[-1])
+    assert "no funds" in text_of(prompts(run(failure, steps=60), budget=400)[-1])
+
+
+def test_under_a_budget_the_current_plan_stays_and_an_earlier_one_goes():
+    plans = [step(n, "ok", tool="aufgaben", items=[{"text": f"job {n}", "status": "pending"}]) for n in (1, 2)]
+    sent = text_of(prompts(run(*plans, steps=60), budget=400)[-1])
+    assert "job 2" in sent and "job 1" not in sent
 
 
 @pytest.mark.parametrize("budget", [50, 400, 3000])

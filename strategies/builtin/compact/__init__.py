@@ -10,6 +10,7 @@ from pydantic import Field
 from memtrial.strategies import Query, Selection, Services, Strategy, Stub, Tuned, Turn, Whole
 from memtrial.strategies.builtin.compact.cuts import LEFT_OUT, Cut, Cuts, Forms
 from memtrial.strategies.builtin.compact.economy import HOUR_WRITE, USUAL_MINUTES, USUAL_WRITE, CachePrices
+from memtrial.strategies.builtin.compact.outcomes import has_failed
 from memtrial.strategies.engine.selection import Recent
 
 _KEPT_OF_A_FULL_BUDGET = 0.7
@@ -22,6 +23,7 @@ class _Step(NamedTuple):
     positions: range
     role: str
     acts: bool
+    failed: bool = False
 
 
 class Compact(Strategy):
@@ -99,7 +101,8 @@ class Compact(Strategy):
         start = len(self._sizes)
         self._sizes += map(self._services.turn_tokens, step)
         if self._services.budget and not any(turn.rules.standing for turn in step):
-            self._steps.append(_Step(range(start, len(self._sizes)), step[0].role, bool(step[0].tool_calls)))
+            failed = any(map(has_failed, step[1:]))
+            self._steps.append(_Step(range(start, len(self._sizes)), step[0].role, bool(step[0].tool_calls), failed))
         self._cuts.add(step, start, self._sizes, self._calls)
 
     def _show(self, changes: Forms, stubs: dict[str, Stub], left_out: set[str]) -> None:
@@ -158,18 +161,21 @@ class Compact(Strategy):
         )
         if total <= budget:
             return
-        excess = total - budget * (_KEPT_OF_A_FULL_BUDGET if self._prices.caches else 1)
+        room = budget * (1 - _KEPT_OF_A_FULL_BUDGET) if self._prices.caches else 0
+        excess = total - budget + room
         for cut in sorted(self._cuts.open, key=lambda cut: (cut.listing is None, cut.due)):
             if excess > 0 and not (cut.target and cut.due):
                 excess -= self._make(self._cuts.forms_of(cut, newest), changes)
         if excess <= 0:
             return
 
-        def worth(step: _Step) -> tuple[bool, bool]:
-            return not self._cuts.irreplaceable.isdisjoint(step.positions), not step.acts
+        def is_irreplaceable(step: _Step) -> bool:
+            return step.positions.start == self._cuts.plan or not self._cuts.irreplaceable.isdisjoint(step.positions)
 
-        for step in [*sorted(counted[:-_LAST_TO_GO], key=worth), *counted[-_LAST_TO_GO:]]:
-            if excess > 0:
+        older = sorted(counted[:-_LAST_TO_GO], key=lambda step: (is_irreplaceable(step), not step.acts, step.failed))
+        for step in [*older, *counted[-_LAST_TO_GO:]]:
+            # What can't be had again, and the newest, go to meet the budget, but never to leave room.
+            if excess > (room if is_irreplaceable(step) or step in counted[-_LAST_TO_GO:] else 0):
                 excess -= self._make(dict.fromkeys(step.positions, LEFT_OUT), changes)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from memtrial.strategies import Services, Stub, ToolCall, Turn
-from memtrial.strategies.builtin.compact import remains, shapes
+from memtrial.strategies.builtin.compact import outcomes, remains, shapes
 from memtrial.strategies.engine.history import stub_fragment
 from memtrial.strategies.engine.stubs import SHORT_TEXT
 from memtrial.strategies.messages.arguments import strings
@@ -65,6 +65,8 @@ class Cuts:
     open: list[Cut] = field(default_factory=list)
     """Those not made yet, oldest first."""
     irreplaceable: set[int] = field(default_factory=set)
+    plan: int | None = None
+    """The position of the newest to-do list."""
     _listings: dict[tuple[str, str], tuple[Cut, int]] = field(default_factory=dict)
     """By the call that gave it, a listing's last cut and its tokens."""
     _names_sent: set[str] = field(default_factory=set)
@@ -85,6 +87,8 @@ class Cuts:
             self._agents_words |= spoken
             self._agents_words -= settled
         self._follow_files(calls, now)
+        if any(map(shapes.is_plan, calls)):
+            self.plan = start
         if len(calls) == 1 and len(step) == 2:
             self._add_replaceable(step, start, written)
         if is_long_prose:
@@ -142,7 +146,7 @@ class Cuts:
 
     def _add_replaceable(self, step: Sequence[Turn], start: int, written: str) -> None:
         """A file that is written again, or a list that is saved again, makes the earlier call dead weight."""
-        if len(written) <= 2 * SHORT_TEXT or remains.has_failed(step[1]):
+        if len(written) <= 2 * SHORT_TEXT or outcomes.has_failed(step[1]):
             return
         target, lines = shapes.target_of(step[0].tool_calls[0]), shapes.lines_of(written)
         self._supersede(lines, target)
@@ -168,7 +172,7 @@ class Cuts:
         files = shapes.files_of(call) if shapes.is_listing(result.text) else frozenset()
         stays_long = files or (tokens <= _FEW_RECORDS and shapes.holds_records(result.text))
         due, most = now + (self.files if stays_long else self.steps), max(_RESULT_NAMES, tokens // _TOKENS_A_NAME)
-        if (cut := self._offer(position, result, tokens, remains.outcome(result), most, due)) is None:
+        if (cut := self._offer(position, result, tokens, outcomes.outcome(result), most, due)) is None:
             return
         cut.files, cut.lines = files, lines
         if shapes.files_of(call):

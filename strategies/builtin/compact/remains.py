@@ -4,26 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Container, Sequence
 
-from memtrial.strategies import Turn
-from memtrial.strategies.builtin.compact.shapes import is_listing
 from memtrial.strategies.text.entities import names
 from memtrial.strategies.text.pieces import pieces
 
-_EXIT = re.compile(
-    r"^.{0,40}?(?:exit|return)(?:ed)?[ _]?(?:with )?(?:code|status)\W{0,4}[1-9].{0,80}", re.IGNORECASE | re.MULTILINE
-)
-_ERROR = re.compile(
-    r"^(?:E {2,})?[\w.]*(?:Error|Exception)\b(?::|$).*|^\W*(?:error|fatal|panic|FAIL(?:ED|URE)?)\b[:\[ \"].*"
-    r"|^.{0,200}: (?:error\b|No such file|command not found|Permission denied).*",
-    re.MULTILINE | re.IGNORECASE,
-)
-_SUCCESS = re.compile(r".{0,100}\b(?:ok|pass(?:ed)?|success(?:ful)?|succeeded|done)\b.{0,100}", re.IGNORECASE)
 _DURATION = re.compile(r"[\d.]+m?s")
-_USERS_ASIDE = re.compile(r"<([\w-]+)>\s*(?:the )?user (?:sent|said|says|wrote)\b.{0,4000}?</\1>", re.I | re.DOTALL)
 _DEFINED = re.compile(r"\b(?:def|class|function|func|fn|struct|interface|type|const) (?:\([^()\n]{1,60}\) )?(\w+)")
 _WORD = re.compile(r"[\w@/.-]*\w")
 _IDENTIFIER = re.compile(r"\b(?=\w*(?:_|[a-z][A-Z]))[^\W\d]\w{3,}")
-_LONGEST_LINE = 400
 _OPENING, _CLOSING = 80, 100
 """Characters of an agent's prose."""
 _BLOCK_LINES = 10
@@ -31,28 +18,6 @@ _FROM_THE_BLOCK_BEFORE = 0.3
 """A function goes on below its name."""
 _LEAST_INTEREST = 0.3
 """That of a word in question which three blocks hold."""
-
-
-def has_failed(result: Turn) -> bool:
-    return result.failed or bool(_exit_line(result.text))
-
-
-def _exit_line(text: str) -> list[str]:
-    return (_EXIT.findall(text[:200]) or _EXIT.findall(text[-200:]))[:1]
-
-
-def outcome(result: Turn) -> list[str]:
-    """How the call ended and, if it failed, why. Also anything that the user added to its result."""
-    text = result.text
-    exits, failed = _exit_line(text), has_failed(result)
-    errors = _ERROR.findall(text)[-2:] if failed or not is_listing(text) else []
-    said = [line for line in text[-4 * _LONGEST_LINE :].split("\n") if line.strip() and not line.startswith("</")]
-    if failed and not errors:
-        errors = [text.partition("\n")[0], *said[-1:]]
-    elif said and _SUCCESS.fullmatch(said[-1]) and not is_listing(text):
-        errors.append(said[-1])
-    asides = [match[0] for match in _USERS_ASIDE.finditer(text)] if "</" in text else []
-    return [*dict.fromkeys(line[:_LONGEST_LINE].rstrip() for line in (*exits, *errors)), *asides]
 
 
 def conclusion(prose: str) -> list[str]:

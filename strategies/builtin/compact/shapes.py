@@ -20,6 +20,7 @@ _WORD = re.compile(r"[\w@/.-]*\w")
 _FILE = re.compile(r"[\w-]\.[A-Za-z]\w{0,5}$|/[\w.-]+$")
 _FROM_THE_USER = re.compile(r"\W*(the )?user('s)? (has|said|says|answer|repl|respon|doesn't|reject)", re.IGNORECASE)
 _AS_BEFORE = re.compile(r"unchanged|not changed|no change|earlier|previous|already|same as|above", re.IGNORECASE)
+_OPEN_ITEM = re.compile(r'"(?:status|state)": "(?:pending|in.progress|todo)"')
 _LINE_NUMBER = re.compile(r"^[ \t]*\d+ ?[:\t|→│-]", re.MULTILINE)
 _SAMPLE = 4000
 _TELLING_LINE = 12
@@ -39,6 +40,10 @@ def files_of(*calls: ToolCall) -> frozenset[str]:
 
 def writes(call: ToolCall) -> bool:
     return "\\n" in call.arguments or "\n" in call.arguments
+
+
+def is_plan(call: ToolCall) -> bool:
+    return "todo" in call.name.lower() or bool(_OPEN_ITEM.search(call.arguments))
 
 
 def target_of(call: ToolCall) -> tuple[str, ...]:
