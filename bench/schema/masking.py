@@ -26,6 +26,7 @@ _NAMES = (*DENYLIST, "access_?token", "auth_?token", "refresh_?token", "session_
 _NAMED = rf"(?i:(?=[{''.join(name[0] for name in _NAMES)}])(?:{'|'.join(_NAMES)})(?:_?(?:access_?)?key)?)"
 _QUOTED = r"(?<=[\"'])\w[^\n\"'\\]{5,200}(?=\\?[\"'])"
 _BARE = r"(?=[^\s\"'\\]{0,40}\d)\w[\w+/!@#%^&*=-]{7,200}(?![^\s\"'\\,;])"
+_ARGUMENT = r"\\?[\"']?((?![$<{-])[^\s\"'\\]{4,})"
 _PREFIXES = (
     "sk[-_]|gh[pousr]_|github_pat_|xox[a-z]-|AIza|ya29|hf_|gsk_|xai-|pplx-|r8_|tvly-|lsv2_|npm_|whsec_|shpat_|dapi|dop_"
 )
@@ -49,7 +50,10 @@ _OUR_PATTERNS = (
     rf"Bearer ({_UNREADABLE})",
     r"://[^\s:/@\"']{0,64}:((?![$<{])[^\s/@\"']{1,128})@",
     r"curl [^\n]{0,200}?(?:-u|--user) [\"']?[^\s:]{1,64}:((?![$<{])[^\s\"'\\]+)",
-    rf"--(?:[a-z]+-){{0,3}}(?:key|token|secret|password)[ =]\\?[\"']?({_RANDOM})",
+    rf"(?:mysql|mariadb)[a-z-]* [^\n]{{0,200}}?(?<= )-p{_ARGUMENT}",
+    rf"(?:sshpass|mongo[a-z]*|docker login|redis-cli) [^\n]{{0,200}}?(?<= )-(?:p(?! \d+ )|a) {_ARGUMENT}",
+    rf"--(?:[a-z]+-){{0,3}}pass(?:word)?[ =]{_ARGUMENT}",
+    rf"--(?:[a-z]+-){{0,3}}(?:key|token|secret)[ =]\\?[\"']?({_RANDOM})",
     r"PRIVATE KEY(?: BLOCK)?-----\s+((?:[A-Za-z0-9+/=]{16,}\s*)+)",
 )
 

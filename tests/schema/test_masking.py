@@ -50,6 +50,10 @@ KINDS = {
     "basic": ("Authorization: Basic {}", made_up(24)),
     "curl": ("curl -s -u ann:{} localhost", made_up(12)),
     "flag": ("deploy --token {}", made_up(32)),
+    "mysql": ("mysql -uroot -p{} shop", made_up(13)),
+    "redis": ("redis-cli -p 6379 -a {} ping", made_up(12)),
+    "sshpass": ("sshpass -p '{}' ssh build", made_up(12)),
+    "password flag": ("login --password={}", made_up(12)),
 }
 
 
