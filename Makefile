@@ -16,14 +16,14 @@ SOURCE_FOLDERS := $(shell find bench/. strategies/. datasets/. -type d -not -nam
 
 install: .venv/linked
 
-# Mem0, LlamaIndex and deepagents, to measure beside our own.
+# Other memories and the rivals of compact, to measure beside our own.
 peers: install
 	$(PIP) --no-deps --requirement requirements-peers.txt
 
 GATED := $(addprefix --strategy ,buffer window decay summary metadata vector fusion)
 FOR_AGENTS := --price claude-sonnet-4-5 --strategy compact --strategy mask
 # An agent's prompts are long, and the embedded reader takes many seconds over each.
-ON_REAL_AGENTS := $(if $(filter swe swe-train tau2,$(CORPUS)),$(GATED) $(FOR_AGENTS) --timed 3)
+ON_REAL_AGENTS := $(if $(filter swe swe-train entire entire-train tau2,$(CORPUS)),$(GATED) $(FOR_AGENTS) --timed 3)
 
 RUN := results/runs/$(notdir $(CORPUS))
 # The default corpus is chat, so an agent's bill is shown beside it.
@@ -38,9 +38,10 @@ ifeq ($(filter --dry-run --help --out --out=%,$(ARGS)),)
 	@$(BIN)/python scripts/finish_bench.py $(RUN) $(AGENT_RUN)
 endif
 
-GATE_RUN := $(BIN)/memtrial run --fresh --timed 10 --out results/runs/gate $(GATED)
+# The tokenizer is named, so that a machine with no vocabulary counts as the baselines do.
+GATE_RUN := $(BIN)/memtrial run --fresh --tokenizer estimate --timed 10 --out results/runs/gate $(GATED)
 AGENT_GATE_RUN := $(BIN)/memtrial run --fresh --corpus coding --budget 2000 --reader none --timed 0 \
-	--out results/runs/gate-coding $(GATED) --strategy compact
+	--tokenizer estimate --out results/runs/gate-coding $(GATED) --strategy compact
 
 gate: install
 	$(GATE_RUN)

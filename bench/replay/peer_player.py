@@ -1,16 +1,17 @@
 """A peer going through one dialogue."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
-from langchain_core.messages import AnyMessage, SystemMessage
+from langchain_core.messages import AnyMessage, SystemMessage, ToolMessage
 
 from memtrial.replay.peers.attribution import Attributor
 from memtrial.replay.peers.middleware import ConversationPeer, MiddlewarePeer
-from memtrial.replay.peers.peer import QUOTED, Peer
+from memtrial.replay.peers.peer import QUOTED, MessageReader, Peer
 from memtrial.replay.shipped import is_subclassed
 from memtrial.replay.validity import PromptChecker
-from memtrial.schema.dialogue import Dialogue, Probe
+from memtrial.schema.dialogue import Dialogue, Probe, current_positions
 from memtrial.schema.records import Record
 from memtrial.strategies import Services, Turn
 from memtrial.strategies.adapters.threads import ThreadConversation
@@ -18,7 +19,6 @@ from memtrial.strategies.engine.conversation import Conversation
 from memtrial.strategies.engine.core import Loop
 from memtrial.strategies.engine.history import History
 from memtrial.strategies.engine.services import MESSAGE_OVERHEAD
-from memtrial.strategies.messages.codecs import to_turn
 from memtrial.strategies.messages.langchain import to_message
 
 
@@ -30,6 +30,7 @@ class PeerPlayer:
         self._system = [SystemMessage(dialogue.system, id="system")] if dialogue.system else []
         self._history = History(services.count_tokens)
         self._messages: list[AnyMessage] = []
+        self._read = MessageReader()
         self._attributor = Attributor(self._history)
         self._loop = Loop()
         self._checker = PromptChecker()
@@ -52,6 +53,7 @@ class PeerPlayer:
         observe_usage = self.services.take_usage()
         sent = self.prompt(probe)
         found = self._attributor.attribute(sent, self._dialogue.system, probe.current, self._loop.pinned(probe.current))
+        found.note_newest_step(probe.current, current_positions(self._dialogue, probe))
         over_budget = self.services.budget is not None and found.memory_tokens > self.services.budget
         faults = self._checker.faults(
             sent, probe.current, found.positions, has_question=found.has_question, over_budget=over_budget
@@ -68,7 +70,10 @@ class PeerPlayer:
             sent = self._peer.send(self._system, self._messages, [_message(turn) for turn in current])
         # Ids that a peer makes up are random, and would make two runs' records differ.
         known = {turn.id for turn in current}
-        return [to_turn(m, str(m.id) if m.id in known or m.id in self._history.positions else "") for m in sent]
+        turns = map(self._read, sent)
+        return [
+            turn if turn.id in self._history.positions or turn.id in known else replace(turn, id="") for turn in turns
+        ]
 
 
 def _as_peer(made: Any, services: Services, system: str) -> Peer:
@@ -82,4 +87,6 @@ def _message(turn: Turn) -> AnyMessage:
     message = to_message(turn)
     if turn.speaker:
         message.additional_kwargs[QUOTED] = True
+    if turn.failed and isinstance(message, ToolMessage):
+        message.status = "error"
     return message

@@ -15,5 +15,10 @@ OUTSIDE_PEERS = {
     "mem0": "memtrial.replay.peers.mem0_memory:Mem0",
     "llamaindex": "memtrial.replay.peers.llamaindex_memory:LlamaIndex",
     "deepagents": "memtrial.replay.peers.deepagents_summary:summarization",
+    "litellm-clear": "memtrial.replay.peers.gateways:ClearToolUses",
+    "headroom": "memtrial.replay.peers.gateways:Headroom",
+    "distil": "memtrial.replay.peers.gateways:Distil",
+    "pydantic-clear": "memtrial.replay.peers.pydantic_harness:ClearToolResults",
+    "pydantic-dedupe": "memtrial.replay.peers.pydantic_harness:DeduplicateFileReads",
 }
 """Those that `make peers` installs."""

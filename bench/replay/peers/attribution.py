@@ -25,6 +25,14 @@ class Attribution:
     fixed_tokens: int = 0
     has_question: bool = False
     pinned: list[int] = field(default_factory=list)
+    newest: dict[str, Fragment | None] = field(default_factory=dict)
+    """By id, the current turns that were sent: None if whole, or else what was left."""
+
+    def note_newest_step(self, current: Sequence[Turn], positions: range) -> None:
+        """A current turn that was cut or dropped is an excerpt, so the cache holds it as it was sent."""
+        for position, turn in zip(positions, current, strict=False):
+            if (left := self.newest.get(turn.id, Fragment("", 0))) is not None:
+                self.excerpts[position] = left
 
     @property
     def context(self) -> Context:
@@ -37,6 +45,7 @@ class Attributor:
         self._history = history
         self._by_first_line: dict[str, list[int]] = {}
         self._indexed = 0
+        self._judged: dict[int, tuple[Turn, bool, Fragment | None]] = {}
 
     def attribute(
         self, messages: Sequence[Turn], system: str, current: Sequence[Turn], pinned: Sequence[int] = ()
@@ -50,6 +59,7 @@ class Attributor:
         for message in reversed(messages):
             if own := self._of_current(message, unseen, found):
                 unseen.remove(own)
+                found.newest[own.id] = None if _says_the_same(own, message) else self._left_of(own, message)
                 found.has_question |= own is current[0] and own.text.strip() in message.text
             if own or (message.role == "system" and message.text == system):
                 found.fixed_tokens += turn_tokens(message, self._history.count_tokens)
@@ -68,6 +78,8 @@ class Attributor:
         return found
 
     def _of_current(self, message: Turn, unseen: list[Turn], found: Attribution) -> Turn | None:
+        if not unseen:
+            return None
         by_id = next((turn for turn in unseen if turn.id == message.id), None)
         if by_id or message.id in self._history.positions or found.positions:
             return by_id
@@ -77,20 +89,17 @@ class Attributor:
 
     def _add_memory(self, message: Turn, found: Attribution) -> None:
         history = self._history
+        if (position := history.positions.get(message.id)) is not None:
+            whole, left = self._judge(position, message)
+            if whole or left:
+                found.positions.append(position)
+                found.sent.append(message if left else position)
+                found.memory_tokens += left.tokens if left else history.tokens[position]
+                if left:
+                    found.excerpts[position] = left
+                return
         tokens = turn_tokens(message, history.count_tokens)
-        position = history.positions.get(message.id)
-        if position is not None and _says_the_same(history.turns[position], message):
-            sources, rest = [position], ""
-        elif position is not None and _is_shortened(history.turns[position], message):
-            arguments = tuple(call.arguments for call in message.tool_calls)
-            same_calls = len(arguments) == len(history.turns[position].tool_calls)
-            found.excerpts[position] = Fragment(message.text, tokens, arguments if arguments and same_calls else None)
-            found.positions.append(position)
-            found.sent.append(message)
-            found.memory_tokens += tokens
-            return
-        else:
-            sources, rest = self._quoted(message.content, found.positions)
+        sources, rest = self._quoted(message.content, found.positions)
         quoted = sum(history.tokens[source] for source in sources)
         whole = len(sources) == 1 and _says_the_same(history.turns[sources[0]], message)
         extra = 0 if whole else max(tokens - quoted, history.count_tokens(rest))
@@ -98,6 +107,23 @@ class Attributor:
         found.positions += reversed(sources)
         found.notes += [Fragment(rest, extra)] * bool(extra)
         found.memory_tokens += quoted + extra
+
+    def _judge(self, position: int, message: Turn) -> tuple[bool, Fragment | None]:
+        """Whether the turn is whole, and what is left if it is shortened. The same message comes call after call."""
+        known = self._judged.get(position)
+        if known is None or known[0] is not message:
+            turn = self._history.turns[position]
+            whole = _says_the_same(turn, message)
+            left = self._left_of(turn, message) if not whole and _is_shortened(turn, message) else None
+            known = self._judged[position] = message, whole, left
+        return known[1:]
+
+    def _left_of(self, turn: Turn, message: Turn) -> Fragment:
+        arguments = tuple(call.arguments for call in message.tool_calls)
+        same_calls = arguments and len(arguments) == len(turn.tool_calls)
+        return Fragment(
+            message.text, turn_tokens(message, self._history.count_tokens), arguments if same_calls else None
+        )
 
     def _quoted(self, text: str, later: list[int]) -> tuple[list[int], str]:
         """The turns that the text holds as whole lines, bare or after a label such as "Human: ", and what remains."""

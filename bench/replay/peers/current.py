@@ -34,17 +34,19 @@ class Trim(Peer):
         services: Services,
         messages: Annotated[int | None, Field(gt=0, description="Keep this many messages, in place of tokens")] = None,
         start_on: Annotated[Literal["human", "any"], Field(description="What the kept part may start on")] = "human",
+        tokens: Annotated[int | None, Field(gt=0, description="The newest tokens to keep (the budget)")] = None,
     ) -> None:
-        self._services = services
+        self._tokens = tokens or allowance(services)
+        self._count = MessageCounter(services)
         self._messages = messages
         self._start_on = None if start_on == "any" else start_on
 
     def send(self, system: Messages, history: Messages, current: Messages) -> Sequence[BaseMessage]:
-        counter: Any = len if self._messages else partial(tokens_of, self._services)
+        counter: Any = len if self._messages else self._count
         # Our budget leaves out the system prompt and the question, so they are added to the peer's.
         question = split_at_the_question(history, current)[1][0]
         fixed = [*system, question] if question is current[0] else [*system, question, *current]
-        limit = self._messages + len(system) if self._messages else allowance(self._services) + counter(fixed)
+        limit = self._messages + len(system) if self._messages else self._tokens + counter(fixed)
         everything = [*system, *history, *current]
         return trim_messages(
             everything, max_tokens=limit, token_counter=counter, include_system=True, start_on=self._start_on

@@ -12,7 +12,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, get_buffer_string
 from langchain_core.outputs import ChatGeneration, ChatResult
 
-from memtrial.strategies import Services
+from memtrial.strategies import Services, Turn
 from memtrial.strategies.engine.services import LINE_OVERHEAD, MESSAGE_OVERHEAD
 from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.messages.codecs import to_turn
@@ -57,20 +57,36 @@ def tokens_of(services: Services, messages: Iterable[Any]) -> int:
     )
 
 
+class MessageReader:
+    """`to_turn` for one dialogue. Prompts repeat their messages, and an unchanged message gives the same turn."""
+
+    def __init__(self) -> None:
+        self._read: dict[str | None, list[tuple[dict[str, Any], Turn]]] = {}
+
+    def __call__(self, message: BaseMessage) -> Turn:
+        versions, fields = self._read.setdefault(message.id, []), vars(message)
+        for known, turn in versions:
+            if known == fields:
+                return turn
+        # A copy, as a peer may change a message in place.
+        versions[:] = [(deepcopy(fields), to_turn(message, message.id or "")), *versions[:1]]
+        return versions[0][1]
+
+
 class MessageCounter:
     """`tokens_of` for one dialogue. Middleware may count the whole history again after each edit, so it remembers."""
 
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._counted: dict[tuple[str | None, str], tuple[BaseMessage, int]] = {}
+        self._counted: dict[tuple[str | None, str], tuple[dict[str, Any], int]] = {}
 
     def __call__(self, messages: Iterable[Any]) -> int:
         return sum(map(self._tokens, messages))
 
     def _tokens(self, message: BaseMessage) -> int:
         key = message.id, str(message.content)
-        if key not in self._counted or self._counted[key][0] != message:
-            self._counted[key] = deepcopy(message), tokens_of(self._services, [message])
+        if key not in self._counted or self._counted[key][0] != vars(message):
+            self._counted[key] = deepcopy(vars(message)), tokens_of(self._services, [message])
         return self._counted[key][1]
 
 
