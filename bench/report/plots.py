@@ -11,9 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from memtrial.report.style import Look, as_svg, plot_style
+from memtrial.schema.audit import MOST_REPAIRS
 from memtrial.schema.defaults import is_control
 from memtrial.scoring import statistics
 
@@ -54,31 +58,26 @@ def worst_misses(probes: pd.DataFrame, strategy: str, limit: int) -> list[str]:
     return list(spread["probe"].head(limit))
 
 
-def draw_bill(figure: Figure, axes: Axes, summary: pd.DataFrame, look: Look) -> None:
-    rows: list[Any] = summary.sort_values(["evidence_recall", "usd_cached"], ascending=False).to_dict("records")
-    bills = summary["usd_cached"]
-    whole = bills[summary["strategy"] == "buffer"]
-    # Rivals differ by a point or two of recall, which a scale from 0 would hide.
-    span = max(0.02, 1 - summary["evidence_recall"].min())
-    bottom, top = 1 - 1.1 * span, 1 + 0.1 * span
-    axes.set(xlim=(0, bills.max() * 1.08), ylim=(bottom, top), ylabel="Evidence recall")
-    axes.set_xlabel("Whole bill with prompt caching, US$ for 1,000 requests")
-    axes.set_yticks([tick for tick in axes.get_yticks() if max(0, bottom) <= tick <= 1 + 1e-9])
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    for bill in whole:
-        axes.axvline(bill, color=look.colours["buffer"], linestyle="--", linewidth=1)
-        axes.text(bill, 1.01, "buffer's bill", transform=axes.get_xaxis_transform(), ha="center", fontsize=9)
-    figure.set_figheight(max(figure.get_figheight(), 1.2 + 0.25 * len(rows)))
-    heights = _spread([(row["evidence_recall"] - bottom) / (top - bottom) for row in rows])
-    for row, height in zip(rows, heights, strict=True):
-        name, point = row["strategy"], (row["usd_cached"], row["evidence_recall"])
+def uncrossed(points: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each point, where its label starts, right of the plot. All are shares of the plot's width and height."""
+    slots = np.array([(1.03, height) for height in _spread(sorted(points[:, 1], reverse=True))])
+    # Two lines that cross get shorter by swapping their ends, so the shortest set has no crossing.
+    return slots[linear_sum_assignment(cdist(points, slots))[1]]
+
+
+def _labelled_points(axes: Axes, rows: pd.DataFrame, x: str, y: str, money: str, look: Look) -> None:
+    """Each row's name, and the change in `money` against `buffer`. The axes' limits must be set."""
+    whole = rows.loc[rows["strategy"] == "buffer", money]
+    points = rows[[x, y]].to_numpy(dtype=float)
+    places = uncrossed((axes.transData - axes.transAxes).transform(points))
+    for name, paid, point, place in zip(rows["strategy"], rows[money], points, places, strict=True):
         axes.plot(*point, marker=look.markers[name], color=look.colours[name], markersize=8, zorder=3)
         label = name if len(name) <= _LONGEST_LABEL else f"{name[:31]}…{name[-32:]}"
-        if len(whole) and name != "buffer":
-            label += f"  {point[0] / whole.iloc[0] - 1:+.0%}"
-        line = {"arrowstyle": "-", "color": look.colours[name], "linewidth": 0.6, "relpos": (0, 0.5)}
+        if whole.any() and name != "buffer":
+            label += f"  {paid / whole.iloc[0] - 1:+z.0%}"
+        line = {"arrowstyle": "-", "color": look.colours[name], "linewidth": 0.6, "relpos": (0, 0.5), "patchA": None}
         axes.annotate(
-            label, point, (1.03, height), textcoords="axes fraction", va="center", fontsize=9, arrowprops=line
+            label, tuple(point), tuple(place), textcoords="axes fraction", va="center", fontsize=9, arrowprops=line
         )
 
 
@@ -118,8 +117,38 @@ def bill(data: Data) -> Figure | None:
     rows = data.summary.dropna(subset=["evidence_recall", "usd_cached"])
     if not rows["usd_cached"].any():
         return None
-    figure, (axes,) = _figure(data, 4.6)
-    draw_bill(figure, axes, rows, data.look)
+    figure, (axes,) = _figure(data, max(4.6, 1.2 + 0.25 * len(rows)))
+    # Rivals differ by a point or two of recall, which a scale from 0 would hide.
+    span = max(0.02, 1 - rows["evidence_recall"].min())
+    bottom, top = 1 - 1.1 * span, 1 + 0.1 * span
+    axes.set(xlim=(0, rows["usd_cached"].max() * 1.08), ylim=(bottom, top), ylabel="Evidence recall")
+    axes.set_xlabel("Whole bill with prompt caching, US$ for 1,000 requests")
+    axes.set_yticks([tick for tick in axes.get_yticks() if max(0, bottom) <= tick <= 1 + 1e-9])
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    for whole in rows.loc[rows["strategy"] == "buffer", "usd_cached"]:
+        axes.axvline(whole, color=data.look.colours["buffer"], linestyle="--", linewidth=1)
+        axes.text(whole, 1.01, "buffer's bill", transform=axes.get_xaxis_transform(), ha="center", fontsize=9)
+    _labelled_points(axes, rows, "usd_cached", "evidence_recall", "usd_cached", data.look)
+    return figure
+
+
+def repairs(data: Data) -> Figure | None:
+    rows = data.summary.dropna(subset=["repair_calls", "usd_input_repaired"])
+    if not (bills := rows["usd_input_repaired"]).any():
+        return None
+    figure, (axes,) = _figure(data, max(4.6, 1.2 + 0.25 * len(rows)))
+    most = max(2 * MOST_REPAIRS, rows["repair_calls"].max())
+    margin = 0.08 * max(bills.max() - bills.min(), 0.1 * bills.max())
+    axes.set(xlim=(-0.04 * most, 1.06 * most), ylim=(bills.min() - margin, bills.max() + margin))
+    axes.set(xlabel="Calls with a repair", ylabel="Input bill after repairs, US$ for 1,000 requests")
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.axvline(MOST_REPAIRS, color="#666666", linestyle=":", linewidth=1)
+    limit = f"{MOST_REPAIRS:.0%} limit"
+    axes.text(MOST_REPAIRS, 1.01, limit, transform=axes.get_xaxis_transform(), ha="center", fontsize=9)
+    for whole in bills[rows["strategy"] == "buffer"]:
+        axes.axhline(whole, color=data.look.colours["buffer"], linestyle="--", linewidth=1)
+    _labelled_points(axes, rows, "repair_calls", "usd_input_repaired", "usd_input_repaired", data.look)
     return figure
 
 
@@ -235,6 +264,12 @@ PLOTS: dict[str, tuple[str, str, Callable[[Data], Figure | None]]] = {
         "The bill against recall",
         "Up and to the left is better. Recall is replayed: it can't see lost reasoning, or another path taken.",
         bill,
+    ),
+    "repairs": (
+        "The bill after repairs against repair calls",
+        "Down and to the left is better, and what lies under the dashed line saves. A repair is one more call, to look "
+        "up a fact that the prompt lacked: a model, not a measurement.",
+        repairs,
     ),
     "frontier": (
         "Recall against tokens",

@@ -2,15 +2,19 @@
 
 import os
 import sys
+from itertools import combinations
 
+import numpy as np
 import pytest
 from helpers import chat, count_words, services, tool_use
+from matplotlib.path import Path
 from msgspec.structs import replace
 from tune_rivals import best
 
 import memtrial
 from memtrial.replay.contexts import measure_sizes
 from memtrial.replay.player import blueprint_of, start_player
+from memtrial.report.plots import uncrossed
 from memtrial.schema.dialogue import Case, Dialogue, Probe
 from memtrial.scoring.prompt_cache import shared_prefix
 from memtrial.strategies import Turn
@@ -53,6 +57,12 @@ def test_a_peers_cached_prefix_ends_at_the_result_that_it_has_just_cleared():
     assert shared_prefix(LOOP.dialogue, sizes, records, 3) == expected
 
 
+def test_a_newest_result_that_was_cleared_is_cached_as_it_was_sent():
+    records, sizes = records_of("lc-context-editing:keep=0,trigger=1"), measure_sizes(LOOP, count_words)
+    assert sorted(records[2].context.excerpts) == [2, 4, 6]
+    assert shared_prefix(LOOP.dialogue, sizes, records, 3) == records[2].prompt_tokens(sizes, 2)
+
+
 def test_the_trimmer_acts_after_a_new_user_message_and_leaves_a_namesake_alone():
     import agents
 
@@ -67,11 +77,22 @@ def test_the_search_and_the_plot_of_the_bill(tmp_path):
     specs = ["buffer", "mask:keep=1", "mask:keep=5"]
     run = memtrial.run("coding", specs, reader="none", timed=0, limit=2, out=tmp_path)
     assert all(text in run.plot("bill").svg for text in (*specs, "buffer's bill"))
-    assert (run.report().parent / "plots" / "bill.svg").exists()
+    assert all(text in run.plot("repairs").svg for text in (*specs, "3% limit"))
+    assert {"bill.svg", "repairs.svg"} <= {path.name for path in (run.report().parent / "plots").iterdir()}
 
     def chosen(*figures):
-        rows = [replace(run.figures.rows[1], usd_input_cached_change=c, evidence_recall=r) for c, r in figures]
+        rows = [replace(run.figures.rows[1], usd_input_repaired_change=c, repair_calls=r) for c, r in figures]
         return rows.index(best(rows))
 
-    assert chosen((-0.5, 0.9), (-0.2, 0.99), (-0.1, 1)) == 1
-    assert chosen((-0.5, 0.9), (-0.2, 0.95), (0.1, 1)) == 1
+    assert chosen((-0.5, 0.1), (-0.2, 0.03), (-0.1, 0)) == 1
+    assert chosen((-0.5, 0.1), (-0.2, 0.05), (0.1, 0), (-1e-17, 0)) == 1
+    assert chosen((0.3, 0), (0.1, 0.2)) == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_two_labels_lines_cross(seed):
+    points = np.random.default_rng(seed).random((12, 2)) * (1, 0.3)
+    places = uncrossed(points)
+    assert np.diff(np.sort(places[:, 1])).min() > 0.05
+    lines = [Path(ends) for ends in zip(points, places, strict=True)]
+    assert not any(one.intersects_path(other, filled=False) for one, other in combinations(lines, 2))
