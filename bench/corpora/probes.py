@@ -49,7 +49,7 @@ def with_labels(case: Case) -> Case:
     """Derives those of a case that has none."""
     if case.labels or not case.dialogue.probes:
         return case
-    labeller, topics = _CallLabeller(case.dialogue, in_text="actions in text" in case.marks), case.turn_topics
+    labeller, topics = CallLabeller(case.dialogue, in_text="actions in text" in case.marks), case.turn_topics
     labels = {probe.id: labeller.labels(probe, topics[probe.at] if topics else ()) for probe in case.dialogue.probes}
     return replace(case, labels=labels)
 
@@ -68,7 +68,7 @@ def with_derived_facts(case: Case) -> Case:
 
 def recorded_usage(dialogue: Dialogue) -> dict[int, Usage]:
     """By the position of the reply."""
-    return {probe.at + len(probe.current): probe.usage for probe in dialogue.probes if probe.usage}
+    return {probe.at + len(probe.current): probe.usage for probe in dialogue.probes if probe.usage is not None}
 
 
 def _with_turn_probes(dialogue: Dialogue, topics: Topics) -> Case:
@@ -94,7 +94,7 @@ def _call_probes(dialogue: Dialogue, usage: Mapping[int, Usage]) -> tuple[Probe,
     return tuple(probes)
 
 
-class _CallLabeller:
+class CallLabeller:
     """Takes a dialogue's calls in order."""
 
     def __init__(self, dialogue: Dialogue, *, in_text: bool) -> None:
@@ -108,7 +108,8 @@ class _CallLabeller:
         self._asked = [n for n, turn in enumerate(self._turns) if turn.role == "user"] if dialogue.agent else []
         self._observed = 0
 
-    def labels(self, probe: Probe, topics: tuple[str, ...]) -> ProbeLabels:
+    def labels(self, probe: Probe, topics: tuple[str, ...], cut: Set[int] = frozenset()) -> ProbeLabels:
+        """`cut` has the turns of the newest step that a peer did not send whole. They state facts, as older turns do."""
         for turn in self._turns[self._observed : probe.at]:
             self._loop.observe(turn)
         self._observed = probe.at
@@ -118,17 +119,18 @@ class _CallLabeller:
             *self._loop.pinned(probe.current),
             *range(probe.at, position),
             *(n for n in self._asked if n < probe.at),
-        }
+        }.difference(cut)
+        before = position if cut else probe.at
         arguments = [text for call in reply.tool_calls for text in strings(call.arguments)]
         if self._on_code:
             action = (self._in_text and _bash_commands(reply)) or "\n".join(arguments)
-            facts = self._code.names(action if reply.tool_calls else reply.text, probe.at, sent)
+            facts = self._code.names(action if reply.tool_calls else reply.text, before, sent)
         else:
-            facts = list(self._values.facts(probe.at, [position], sent))
+            facts = list(self._values.facts(before, [position], sent))
             action = "\n".join(text for text in arguments if len(text) > LONGEST_VALUE)
             known = {words for fact in facts for words in fact.words}
-            facts += [fact for fact in self._code.names(action, probe.at, sent) if fold(fact.words[0]) not in known]
-        facts += self._code.lines(action, probe.at, sent)
+            facts += [fact for fact in self._code.names(action, before, sent) if fold(fact.words[0]) not in known]
+        facts += self._code.lines(action, before, sent)
         return ProbeLabels(tuple(facts), topics, "tool call" if reply.tool_calls else "reply")
 
 

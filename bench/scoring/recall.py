@@ -67,8 +67,8 @@ class FactFinder:
         """Any one whole supporting turn is enough; a shortened one, or a note, must hold the fact's words."""
         if not facts:
             return []
-        whole = set(context.turns).difference(context.excerpts)
-        whole.update(context.pinned, current_positions(self._dialogue, probe))
+        whole = {*context.turns, *current_positions(self._dialogue, probe)}.difference(context.excerpts)
+        whole.update(context.pinned)
         return [self._state(fact, context) if whole.isdisjoint(fact.turns) else "kept" for fact in facts]
 
     def is_fetchable(self, fact: Fact, context: Context) -> bool:

@@ -30,7 +30,8 @@ class Repairs:
             self._restored.clear()
         carried = self._restored_tokens()
         # `all_facts` is not a number where the call has no fact to score.
-        lacking = self._replayed.lacking(number) if score.all_facts == 0 else []
+        may_lack = score.all_facts == 0 or self._replayed.cut_from_newest_step(number)
+        lacking = self._replayed.lacking(number) if may_lack else []
         before = len(self._restored)
         for fact in sorted(lacking, key=lambda fact: max(fact.turns), reverse=True):
             if self._restored.isdisjoint(fact.turns):

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from memtrial.corpora.probes import CallLabeller
 from memtrial.replay.folder.database import Database
-from memtrial.schema.dialogue import Case, Fact
+from memtrial.schema.dialogue import Case, Fact, current_positions, reply_position
 from memtrial.schema.manifest import Arm, Manifest
 from memtrial.schema.records import Record, Sizes, Timing
 from memtrial.scoring.recall import FactFinder, Score, score_dialogue
@@ -24,12 +25,24 @@ class Replayed:
     def scores(self) -> list[Score]:
         return list(score_dialogue(self.case, self.sizes, self.records, self._finder))
 
+    def cut_from_newest_step(self, number: int) -> set[int]:
+        """The current turns of a model call that a peer shortened or dropped."""
+        dialogue, probe = self.case.dialogue, self.case.dialogue.probes[number]
+        if not self.case.per_call or reply_position(dialogue, probe) is None:
+            return set()
+        return self.records[number].context.excerpts.keys() & current_positions(dialogue, probe)
+
     def lacking(self, number: int) -> list[Fact]:
-        """The facts of this probe that recall doesn't count."""
+        """The facts of this probe that recall doesn't count, and those that a peer cut from the newest step."""
         probe = self.case.dialogue.probes[number]
-        facts = self.case.labels[probe.id].facts
+        cut = self.cut_from_newest_step(number)
+        facts = (self._labeller.labels(probe, (), cut) if cut else self.case.labels[probe.id]).facts
         states = self._finder.states(facts, probe, self.records[number].context)
         return [fact for fact, state in zip(facts, states, strict=True) if state != "kept"]
+
+    @cached_property
+    def _labeller(self) -> CallLabeller:
+        return CallLabeller(self.case.dialogue, in_text="actions in text" in self.case.marks)
 
     @cached_property
     def _finder(self) -> FactFinder:

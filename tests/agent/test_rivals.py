@@ -3,6 +3,8 @@
 import os
 import sys
 from itertools import combinations
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,12 +14,15 @@ from msgspec.structs import replace
 from tune_rivals import best
 
 import memtrial
+from memtrial.corpora.probes import derived_case
 from memtrial.replay.contexts import measure_sizes
 from memtrial.replay.player import blueprint_of, start_player
 from memtrial.report.plots import uncrossed
 from memtrial.schema.dialogue import Case, Dialogue, Probe
 from memtrial.scoring.prompt_cache import shared_prefix
-from memtrial.strategies import Turn
+from memtrial.scoring.repairs import Repairs
+from memtrial.scoring.replayed import Replayed
+from memtrial.strategies import ToolCall, Turn
 
 pytestmark = pytest.mark.slow
 
@@ -96,3 +101,16 @@ def test_no_two_labels_lines_cross(seed):
     assert np.diff(np.sort(places[:, 1])).min() > 0.05
     lines = [Path(ends) for ends in zip(points, places, strict=True)]
     assert not any(one.intersects_path(other, filled=False) for one, other in combinations(lines, 2))
+
+
+def test_what_a_peer_cuts_from_the_newest_step_needs_a_repair():
+    reply = Turn("reply", "assistant", "", tool_calls=(ToolCall("c", "read", '{"path": "file_0.py"}'),))
+    case = derived_case(Dialogue("d", (*TURNS[:3], reply), ()), "call")
+
+    def repairs(keep):
+        records = records_of(f"lc-context-editing:keep={keep},trigger=1", case)
+        replayed = Replayed(None, case, measure_sizes(case, count_words), records)
+        call = SimpleNamespace(price=Mock(), hour_share=0)
+        return Repairs(replayed, 1).at(1, call, replayed.scores()[1], 100, rewritten=False).calls
+
+    assert (repairs(0), repairs(1)) == (1, 0)
