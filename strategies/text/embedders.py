@@ -81,6 +81,8 @@ class QuantisedMiniLM:
     _MAX_TOKENS = 256
 
     def __init__(self) -> None:
+        # It reports to its makers by default, and reads this when it starts.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
         from tokenizers import Tokenizer
 

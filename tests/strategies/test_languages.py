@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 from helpers import WordEmbedder, count_words
@@ -142,3 +144,21 @@ def test_facts_are_derived_in_any_script(tmp_path):
 
 def test_an_english_logs_facts_stay_those_that_baselines_hash(tmp_path):
     assert derived_words(tmp_path, "I am with José in Rome", "Good", "Where?", "With José in Rome") == {"rome"}
+
+
+@pytest.mark.slow
+def test_the_default_embedder_starts_no_telemetry():
+    """ONNX Runtime reads the variable once, so it must be set when that is imported."""
+    program = """
+import os, sys
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+def stop_at_the_import(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        os._exit(0 if os.environ.get("ORT_DISABLE_TELEMETRY") == "1" else 1)
+sys.addaudithook(stop_at_the_import)
+import memtrial
+messages = [{"role": role, "content": "Hi"} for role in ("user", "assistant", "user")]
+memtrial.Conversation("vector", strict=True).prepare(messages)
+sys.exit(2)
+"""
+    assert subprocess.run([sys.executable, "-P", "-c", program], check=False).returncode == 0
