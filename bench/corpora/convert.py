@@ -6,6 +6,7 @@ from memtrial.corpora.corpus import open_corpus
 from memtrial.corpora.native import native_line
 from memtrial.logs.reader import Advance
 from memtrial.schema.settings import Settings
+from memtrial.schema.table import counted
 from memtrial.strategies.errors import MemtrialError
 
 
@@ -22,4 +23,4 @@ def convert(settings: Settings, target: Path, advance: Advance | None = None) ->
     finally:
         draft.unlink(missing_ok=True)
     notes = "".join(f"\n{number:,} {what}." for what, number in sorted((+corpus.notes).items()))
-    return f"Wrote {dialogues:,} dialogues to {target}.{notes}"
+    return f"Wrote {counted(dialogues, 'dialogue')} to {target}.{notes}"

@@ -10,9 +10,10 @@ from memtrial.logs import text_actions
 from memtrial.logs.calls.bodies import Call, system_text, tool_schemas
 from memtrial.logs.calls.store import CallStore
 from memtrial.logs.json_records import Located, Record, fields_of, first
-from memtrial.logs.limits import BadRecord, NotALog, Unrecognised
+from memtrial.logs.limits import BadRecord, NotALog, Unfinished, Unrecognised
 from memtrial.logs.messages import Entry, MessageReader, read_list, system_entry, text_of
 from memtrial.logs.repair import repaired
+from memtrial.logs.usage import only_model
 from memtrial.schema.dialogue import Case, Dialogue, Mark, Notes, Usage
 from memtrial.schema.settings import Settings
 from memtrial.strategies.errors import MemtrialError, first_line
@@ -79,6 +80,8 @@ class DialogueReader:
         self.place = place
         try:
             yield
+        except Unfinished as error:
+            self.notes[f"unfinished last line left out ({self.short_name}, {place}: {error})"] += 1
         except (BadRecord, BadTime, KeyError, TypeError, AttributeError, ValueError, IndexError) as error:
             is_known = isinstance(error, BadRecord | BadTime)
             cause = str(error) if is_known else f"a field is missing or wrong ({first_line(error)})"
@@ -103,6 +106,8 @@ class DialogueReader:
         entries = [*([system_entry(system)] if system else []), *read_list(listed, self.messages.read)]
         if topic := self.messages.labels(record)[1]:
             entries = [replace(entry, topic=entry.topic or topic) for entry in entries]
+        if (named := only_model(record)) is not None:
+            entries = [replace(entry, usage=named) if entry.usage is None else entry for entry in entries]
         name = text_of(first(record, *_ID_KEYS)) or ""
         return self.logged(name, entries, tool_schemas(first(record, "tools", "functions")), unattended=unattended)
 
@@ -121,7 +126,7 @@ class DialogueReader:
         topics: list[tuple[str, ...]] = []
         for entry in entries:
             topics.append((entry.topic.casefold(),) if entry.topic else topics[-1] if topics else ())
-        usage = {position: entry.usage for position, entry in enumerate(entries) if entry.usage}
+        usage = {position: entry.usage for position, entry in enumerate(entries) if entry.usage is not None}
         marks: tuple[Mark, ...] = ()
         may_act_in_text = self.settings.per != "turn" and calls is None and not any(turn.tool_calls for turn in turns)
         if may_act_in_text and (unattended or text_actions.is_evident(turns)):

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 import ijson
 import msgspec
 
-from memtrial.logs.limits import RECORD_CHARACTERS, TOO_DEEP, TOO_LONG, BadRecord, BrokenFile, check_nesting
+from memtrial.logs.limits import RECORD_CHARACTERS, TOO_DEEP, TOO_LONG, BadRecord, BrokenFile, Unfinished, check_nesting
 from memtrial.strategies.messages.message import valid_text
 
 Record = dict[str, Any]
@@ -74,10 +74,28 @@ def _lines(file: TextIO) -> Iterator[Located]:
             yield f"line {number}", BadRecord(TOO_LONG)
             while line and not line.endswith("\n"):
                 line = file.readline(_CHUNK)
-        elif line := line.strip("\ufeff \t\r\n"):
-            record = parse(line)
-            for one in (isinstance(record, BadRecord) and _run_together(line)) or [record]:
+        elif text := line.strip("\ufeff \t\r\n"):
+            record = parse(text)
+            if isinstance(record, BadRecord) and not _run_together(text):
+                yield f"line {number}", _broken(text, record, is_open=not line.endswith("\n"))
+                continue
+            # Bytes that aren't text, in a whole record, mean another encoding. This raises UnicodeError for them.
+            text.encode()
+            for one in _run_together(text) if isinstance(record, BadRecord) else [record]:
                 yield f"line {number}", one
+
+
+def _broken(line: str, error: BadRecord, *, is_open: bool) -> BadRecord:
+    readable = line.encode(errors="ignore").decode()
+    with suppress(ijson.JSONError):
+        if is_open:
+            # A parser that isn't closed takes the beginning of any valid value.
+            parser = ijson.basic_parse_coro(ijson.sendable_list())
+            parser.send(_strict(readable))
+            with suppress(ijson.JSONError):
+                parser.close()
+            return Unfinished(str(error))
+    return error if readable == line else BadRecord(f"{error}; it is cut inside a character, or needs --encoding")
 
 
 def _run_together(line: str) -> list[object]:

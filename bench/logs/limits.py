@@ -17,6 +17,10 @@ class BadRecord(Exception):
     """Its message is the cause; whoever catches it adds the file and the place."""
 
 
+class Unfinished(BadRecord):
+    """A last line that its program may still be writing."""
+
+
 class Unrecognised(BadRecord):
     """No format has such a record. As a file's first, it says that the file is no log."""
 

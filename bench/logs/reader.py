@@ -88,14 +88,22 @@ class _FileReader:
         self._records = 0
 
     def dialogues(self) -> Iterator[Logged | Case]:
+        broken_start: tuple[str, BadRecord] | None = None
         with closing(self._rows):
             for number, (place, record) in enumerate(self._dialogues.records):
                 self._records = number + 1
+                if not number and isinstance(record, BadRecord) and self._dialogues.is_member:
+                    # Only a later line can show that the file is a transcript, which loses just this one.
+                    broken_start = place, record
+                    continue
                 with self._dialogues.at(place, first=not number):
                     if isinstance(record, BadRecord):
                         raise record
                     check_nesting(record)
                     yield from self._read(record, place)
+            if broken_start:
+                with self._dialogues.at(broken_start[0], first=True):
+                    raise broken_start[1]
             self._account_for_the_rest()
             yield from self._rows.dialogues()
 

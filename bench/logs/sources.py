@@ -1,6 +1,5 @@
 """From a path or a hub id to streams of records."""
 
-import codecs
 import io
 import re
 from collections.abc import Callable, Iterator
@@ -24,7 +23,6 @@ _TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".csv", ".tsv")
 _DATA_SUFFIXES = (*_TEXT_SUFFIXES, ".parquet", ".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz", ".xlsx")
 # UTF-16 has zero bytes too, but not five in a row.
 _BINARY = re.compile(rb"\0{5}")
-_UNFINISHED = "memtrial.unfinished"
 _JSON_START = re.compile(r'[\s\ufeff]*(\{|\[\s*([\[{\]"\d]|$))')
 
 
@@ -126,22 +124,13 @@ def _passed_over(name: str, cause: str) -> Source:
     return Source(name, refuse())
 
 
-def _mark_unfinished(error: UnicodeError) -> tuple[str, int]:
-    """A file that is still being written may end inside a character. That spoils only its last line."""
-    if isinstance(error, UnicodeDecodeError) and error.reason == "unexpected end of data":
-        return "\ufffd", error.end
-    raise error
-
-
-codecs.register_error(_UNFINISHED, _mark_unfinished)
-
-
 def _text(name: str, open_bytes: Callable[[], IO[bytes]], settings: Settings) -> Iterator[Located]:
     start, marked = b"", None
     try:
         with open_bytes() as binary:
             marked, _ = identify_sig_or_bom(start := binary.read(4096))
-        errors = _UNFINISHED if name.lower().endswith(".jsonl") else "strict"
+        # A line of JSON that is cut inside a character spoils only itself.
+        errors = "strict" if _BINARY.search(start) else "surrogateescape"
         with io.TextIOWrapper(open_bytes(), marked or settings.encoding, errors) as file:
             head = file.read(4096)
             file.seek(0)
@@ -149,6 +138,7 @@ def _text(name: str, open_bytes: Callable[[], IO[bytes]], settings: Settings) ->
                 raise UnicodeError
             is_json = _JSON_START.match(head) or name.lower().endswith((".jsonl", ".json", ".traj"))
             if settings.format in ("csv", "tsv") or not (is_json or settings.format):
+                file.reconfigure(errors="strict")
                 yield from csv_records(file, Columns(settings.columns, settings.messages))
             else:
                 yield from json_records(file)

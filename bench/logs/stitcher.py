@@ -81,7 +81,8 @@ def _entries(chain: Chain, store: CallStore) -> tuple[list[Entry], list[Entry | 
             entry.time = call.time
         added = _loaded(call.reply if later is None or later.follows else later.sent[repeated:], store)
         for reply in added[:1]:
-            reply.usage = Usage(**call.usage) if call.usage else reply.usage
+            if call.usage and (call.usage["input_tokens"] or not reply.usage):
+                reply.usage = Usage(**call.usage)
             reply.time = reply.time or call.time
         entries += added
     return entries, last_sent

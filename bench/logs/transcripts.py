@@ -8,7 +8,7 @@ from pathlib import PureWindowsPath
 
 from memtrial.logs.dialogues import DialogueReader, Logged
 from memtrial.logs.json_records import Record
-from memtrial.logs.limits import BadRecord, check_length, check_nesting
+from memtrial.logs.limits import BadRecord, Unfinished, check_length, check_nesting
 from memtrial.logs.messages import Entry
 from memtrial.schema.dialogue import Usage
 from memtrial.strategies.messages.turn import PLACEHOLDER, Turn
@@ -136,7 +136,8 @@ def read_events(first: Record, reader: DialogueReader, read: Callable[[Record], 
                     raise BadRecord(f"expected an event, found {event!r:.60}")
                 read(event)
     if unfinished:
-        reader.notes[f"unfinished last line left out ({reader.short_name}, {unfinished[0]}: {unfinished[1]})"] += 1
+        with reader.at(unfinished[0]):
+            raise Unfinished(str(unfinished[1]))
 
 
 def entries_of(message: Record, event: Record, reader: DialogueReader) -> list[Entry]:

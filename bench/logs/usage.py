@@ -116,18 +116,26 @@ _SPELLINGS = {
 
 
 def read_usage(message: Record, notes: Notes) -> Usage | None:
-    holders = list(_holders(message))
-    written = [holder[key] for holder in holders for key in _USAGE_KEYS if holder.get(key)]
+    written = [holder[key] for holder in _holders(message) for key in _USAGE_KEYS if holder.get(key)]
     for fields in written:
         try:
             usage = _usage(parse(fields) if isinstance(fields, str) else fields)
         except (ValueError, OverflowError):
             continue
-        models = (holder.get(key) for holder in holders for key in _MODEL_KEYS)
-        return replace(usage, model=next((name for name in models if name and isinstance(name, str)), None))
+        return replace(usage, model=_model(message))
     if written:
         notes["usage records with no readable count of input tokens left out"] += 1
-    return None
+    return only_model(message)
+
+
+def only_model(record: Record) -> Usage | None:
+    """A call with no count is still priced as its model."""
+    return Usage(0, model=model) if (model := _model(record)) else None
+
+
+def _model(record: Record) -> str | None:
+    models = (holder.get(key) for holder in _holders(record) for key in _MODEL_KEYS)
+    return next((name for name in models if name and isinstance(name, str)), None)
 
 
 def _holders(fields: Record) -> Iterator[Record]:

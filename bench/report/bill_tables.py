@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from memtrial.schema.summary import Recorded, Row, Summary
-from memtrial.schema.table import Table, count, dollars, percent, signed, span
+from memtrial.schema.table import Table, count, counted, dollars, percent, signed, span
 
 RECORDED = "(recorded)"
 RECALL_CAVEAT = (
@@ -96,8 +96,8 @@ def _repair_tables(summary: Summary, rows: list[Row], *, brief: bool) -> list[Ta
     ]
     note = (
         "A model, not a measurement: a call that lacks a fact is charged one more, to look it up. Break-even: the "
-        "share of further calls at which the saving is gone. Dearer: how many of the "
-        f"{summary.corpus.independent_dialogues:,} transcripts cost more. Worst: the worst one's change."
+        "share of further calls at which the saving is gone. Dearer: how many of "
+        f"{counted(summary.corpus.independent_dialogues, 'transcript')} cost more. Worst: the worst one's change."
     )
     table = Table("The bill after repairs", columns, list(map(cells, rows)), [note])
     return [table.without("Input bill\nUS$", columns.index("95% interval")) if brief else table]
@@ -144,6 +144,6 @@ def _notes(summary: Summary) -> Iterator[str]:
         evidence = f" (their recorded input is {percent(share)} of the logged history)" if share < 1 else ""
         yield (
             f"The agent already trimmed its history in {recorded.trimmed_dialogues:,} of "
-            f"{summary.corpus.dialogues:,} dialogues{evidence}, so {consequence}. "
+            f"{counted(summary.corpus.dialogues, 'dialogue')}{evidence}, so {consequence}. "
             "If it trims nothing, name the model's tokenizer with --tokenizer."
         )

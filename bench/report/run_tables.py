@@ -11,7 +11,7 @@ from memtrial.schema import defaults
 from memtrial.schema.manifest import CorpusInfo
 from memtrial.schema.records import MALFORMED
 from memtrial.schema.summary import Comparison, Row, Summary, unsteady
-from memtrial.schema.table import ABSENT, Table, count, milliseconds, percent, signed, span
+from memtrial.schema.table import ABSENT, Table, count, counted, milliseconds, percent, signed, span
 from memtrial.scoring.before_after import CLAIM_RECALL, OVERFLOWS, comparisons_of
 from memtrial.strategies.text.tokenizers import ESTIMATE
 
@@ -102,8 +102,8 @@ def strategies_table(summary: Summary) -> Table:
     if any(row.timed for row in rows):
         columns["Memory\np50 ms"] = lambda row: milliseconds(row.memory_p50_ms)
     with_facts = max(row.probes_with_facts for row in rows)
-    unit = "transcripts" if corpus.transcripts else "dialogues"
-    counts = f"{corpus.independent_dialogues:,} {unit}, {corpus.probes:,} {_UNITS[corpus.per]}"
+    unit = "transcript" if corpus.transcripts else "dialogue"
+    counts = f"{counted(corpus.independent_dialogues, unit)}, {corpus.probes:,} {_UNITS[corpus.per]}"
     if not all(row.error for row in rows):
         counts += f", {with_facts:,} with facts"
     cells = [[cell(row) for cell in columns.values()] for row in rows]

@@ -26,9 +26,9 @@ def with_price_and_tokenizer(settings: Settings, cases: Iterable[Case] | None = 
 
 def _priced_as_logged(settings: Settings, cases: Iterable[Case]) -> Settings:
     input_tokens, reports_cache, uses_cache = Counter[str](), False, False
-    for usage in (probe.usage for case in cases for probe in case.dialogue.probes if probe.usage):
+    for usage in (probe.usage for case in cases for probe in case.dialogue.probes if probe.usage is not None):
         if usage.model:
-            input_tokens[usage.model] += usage.input_tokens
+            input_tokens[usage.model] += usage.input_tokens or 1
         reports_cache |= usage.cached_tokens is not None
         uses_cache |= bool(usage.cached_tokens or usage.cache_write_tokens)
     prices = PriceTable(settings)

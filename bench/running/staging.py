@@ -12,7 +12,7 @@ import msgspec
 from memtrial.corpora.corpus import TUNING_DATA, open_corpus
 from memtrial.logs.reader import Advance
 from memtrial.replay.folder.database import Database
-from memtrial.schema.dialogue import Case, Mark, current_positions, question
+from memtrial.schema.dialogue import Case, Mark, Usage, current_positions, question
 from memtrial.schema.manifest import CorpusInfo, Unit
 from memtrial.schema.settings import Settings
 from memtrial.strategies.engine.services import Chat
@@ -97,7 +97,9 @@ def _questions(case: Case) -> Iterable[str]:
 def _content(case: Case) -> bytes:
     """What the corpus's hash covers. Ids may hold a file's name, so they are left out."""
     probes = case.dialogue.probes
-    dialogue = replace(case.dialogue, id="", probes=tuple(replace(probe, id="") for probe in probes), prompt_changes={})
+    # A model's name alone only picks the price, and baselines were stored without it.
+    hashed = (replace(p, id="", usage=None if p.usage == Usage(0, model=p.model) else p.usage) for p in probes)
+    dialogue = replace(case.dialogue, id="", probes=tuple(hashed), prompt_changes={})
     content = (replace(case, dialogue=dialogue, labels={}), *(case.labels[probe.id] for probe in probes))
     return msgspec.json.encode(_without_defaults(content), order="deterministic")
 

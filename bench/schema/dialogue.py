@@ -28,6 +28,10 @@ class Usage:
     prompt_tokens: int | None = None
     """The prompt's size, where `input_tokens` adds up several passes over it."""
 
+    def __bool__(self) -> bool:
+        """Whether anything was counted. One without a count only names the model."""
+        return self.input_tokens > 0
+
 
 @dataclass(frozen=True, slots=True)
 class Probe:
@@ -38,6 +42,10 @@ class Probe:
     """The end of the prompt: the question and any tool traffic since or, at a later call of a loop, the newest step."""
     usage: Usage | None = None
     """What the provider counted for this call, where the log records it."""
+
+    @property
+    def model(self) -> str:
+        return "" if self.usage is None else self.usage.model or ""
 
     @property
     def query(self) -> Query:

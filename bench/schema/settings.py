@@ -123,6 +123,11 @@ class Settings(Strict, RunOptions):
         """For connecting only. `corpus`, which is printed and stored, has no credentials."""
         return self._corpus_url or self.corpus
 
+    @field_validator("corpus")
+    @classmethod
+    def _home_expanded(cls, corpus: str) -> str:
+        return os.path.expanduser(corpus)  # noqa: PTH111 (Path would rewrite a URL or a name)
+
     @field_validator("columns", "roles", "zones", mode="before")
     @classmethod
     def _pairs(cls, value: object) -> object:

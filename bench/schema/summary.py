@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct, json
 
 from memtrial.schema.manifest import CorpusInfo
+from memtrial.schema.table import counted
 
 Interval = tuple[float, float]
 UNSTEADY_SPREAD = 2.0
@@ -301,7 +302,7 @@ def differences(first: Summary, second: Summary) -> Iterator[tuple[str, str, str
 
 def _described(corpus: CorpusInfo) -> str:
     unit = _UNITS.get(corpus.per or "", "")
-    return f"{corpus.name} ({unit}{corpus.dialogues:,} dialogues, hash {corpus.hash[:12]})"
+    return f"{corpus.name} ({unit}{counted(corpus.dialogues, 'dialogue')}, hash {corpus.hash[:12]})"
 
 
 def _conditions(summary: Summary) -> dict[str, str]:

@@ -30,6 +30,10 @@ def count(value: float | None) -> str:
     return ABSENT if value is None else f"{value:,.0f}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def dollars(value: float | None) -> str:
     return ABSENT if value is None else f"{value:,.3f}"
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from memtrial.replay.models.prices import Price, Tariff, Tokens
-from memtrial.schema.dialogue import Case, Dialogue, Probe, Usage, reply_position
+from memtrial.schema.dialogue import Case, Dialogue, Probe, reply_position
 from memtrial.schema.records import Record, Sizes
 from memtrial.scoring.anchor import Anchor, Mark, first_read, prompt_size, recorded_input
 from memtrial.scoring.calibration import Counts, calibrate, falls_short, first_hidden, never_sent, was_trimmed
@@ -115,7 +115,7 @@ class Log:
         for probe, model in zip(dialogue.probes, _models(dialogue), strict=True):
             if (minute := _minute_of(case, probe)) is not None:
                 self._times[_opening(dialogue, model)].append((minute, dialogue.id))
-        counted = [(n, usage) for n, probe in enumerate(dialogue.probes) if (usage := _usage(probe))]
+        counted = [(n, usage) for n, probe in enumerate(dialogue.probes) if (usage := probe.usage)]
         ends = [_end(dialogue.probes[n]) for n, _ in counted]
         counts = Counts(
             logged=np.array([logged[n] for n, _ in counted], float),
@@ -178,7 +178,7 @@ def _anchored(calls: Calls, counts: Counts) -> Iterator[Call]:
     cache = calls.new_cache(anchored=False)
     minute, before = 0.0, None
     for call in calls.unanchored:
-        probe, usage = call.probe, _usage(call.probe)
+        probe, usage = call.probe, call.probe.usage
         pause = call.minute - before.minute if before else 0.0
         if usage and calls.follows_recorded_cache:
             # The record knows better than the clock whether the history was still cached.
@@ -191,7 +191,7 @@ def _anchored(calls: Calls, counts: Counts) -> Iterator[Call]:
             prompt, paid, unsent = prompt_size(usage), recorded_input(usage, call.price), next(unsent_tokens)
             end = Mark(_end(probe), cache.tokens_before(_end(probe)))
             # A hit reads the prompt before, whose recorded size and end are both known.
-            earlier = before and _usage(before.probe)
+            earlier = before and before.probe.usage
             known = (
                 (min(prompt, prompt_size(earlier)), _end(before.probe)) if before and earlier else (prompt, end.place)
             )
@@ -242,18 +242,13 @@ def _logged_total(dialogue: Dialogue, sizes: Sizes) -> int:
     return sum(sizes.preamble + history for turn, history in replies if turn.role == "assistant")
 
 
-def _usage(probe: Probe) -> Usage | None:
-    """A count of 0 is a logger's placeholder."""
-    return probe.usage if probe.usage and probe.usage.input_tokens > 0 else None
-
-
 def _end(probe: Probe) -> int:
     return probe.at + len(probe.current)
 
 
 def _models(dialogue: Dialogue) -> Iterator[str | None]:
     """A call that names none has that of the call before, or else the first that is named."""
-    named = [usage.model if (usage := _usage(probe)) else None for probe in dialogue.probes]
+    named = [probe.model or None for probe in dialogue.probes]
     model = next(filter(None, named), None)
     for own in named:
         yield (model := own or model)
@@ -265,7 +260,7 @@ def _hour_shares(dialogue: Dialogue) -> Iterator[float]:
         min(1, (usage.hour_write_tokens or 0) / usage.cache_write_tokens)
         if usage and usage.cache_write_tokens
         else None
-        for usage in map(_usage, dialogue.probes)
+        for usage in (probe.usage for probe in dialogue.probes)
     ]
     share = next((own for own in shares if own is not None), 0)
     for own in shares:
