@@ -36,6 +36,8 @@ def audit(corpus: str | Path, **options: Any) -> Audit:
         raise MemtrialError(f"audit has no option {refused[0]}")
     settings = settings_of({"corpus": str(corpus), "reader": "none", **options})
     folder = folder_of(settings, options.get("out"))
+    if file := next(filter(Path.is_file, (folder, *folder.parents)), None):
+        raise MemtrialError(f"--out needs a folder, and {file} is a file")
     refuse_foreign([folder / _FIGURES], json_with("causes", "changes"))
     refuse_foreign([folder / PAGE], is_page)
     found = audit_of(settings, progress=options.get("progress", False))

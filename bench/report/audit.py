@@ -9,11 +9,12 @@ from rich.text import Text
 from memtrial.replay.folder.ownership import refuse_foreign, write_files
 from memtrial.report.audit_plot import shapes
 from memtrial.report.audit_tables import changes_table, detail_tables, moment
-from memtrial.report.audit_words import CAUSES, Offer, Words, counted
+from memtrial.report.audit_words import CAUSES, Offer, Words
 from memtrial.report.render import html, safe_text
 from memtrial.schema.agent_settings import Advice, advice
 from memtrial.schema.audit import Audit
 from memtrial.schema.masking import masked
+from memtrial.schema.table import counted
 
 PAGE = "audit.html"
 _TITLE = b"<title>memtrial: audit of "
@@ -33,6 +34,8 @@ def _lines(words: Words) -> Iterator[Text]:
     yield from _wrapped(words.split)
     for line in words.basis:
         yield from _wrapped(line, "dim")
+    for line in words.left_out:
+        yield from _wrapped(line, "yellow")
     if causes := words.causes:
         width = max(len("US$"), *(len(usd) for _, usd, _, _ in causes))
         yield from (Text(), Text(f"{'Where the input bill went':25} {'US$':>{width}}", "bold"))
@@ -40,6 +43,8 @@ def _lines(words: Words) -> Iterator[Text]:
             yield Text.assemble(f"  {name:23} {usd:>{width}} {share:>6}  ", (meaning, "dim"))
     for sentence, _ in words.prompt_changes[:1]:
         yield from _wrapped(f"{sentence} The report shows where.", "yellow", "  ")
+    for sentence in words.findings:
+        yield from _wrapped(sentence, "yellow", "  ")
     if best := words.best:
         yield from (Text(), Text(f"What would lower it in {best[0].advice.where}", "bold"))
     for number, offer in enumerate(best, 1):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from memtrial.report.audit_words import CAUSES, Words
+from memtrial.report.audit_words import CAUSES, Words, pause
 from memtrial.schema.audit import MOST_REPAIRS, Part, ReadAgain
 from memtrial.schema.table import ABSENT, Table, count, percent
 
@@ -29,7 +29,9 @@ def changes_table(words: Words) -> Table:
             words.share(offer.change.usd, as_change=True),
             percent(offer.change.recall),
             percent(offer.change.lost_facts),
-            percent(offer.change.repair_calls),
+            "unknown"
+            if offer.change.recall is None and offer.change.repair_calls is not None
+            else percent(offer.change.repair_calls),
             words.usd(extra) if (extra := offer.change.repairs_usd + offer.change.own_usd) else ABSENT,
             "yes" if offer.advice.possible else "no",
         ]
@@ -100,7 +102,7 @@ def _misses(words: Words) -> Table:
             miss.transcript,
             count(miss.call),
             moment(miss.time),
-            _pause(miss.pause_minutes),
+            pause(miss.pause_minutes),
             CAUSES[miss.cause][0],
             count(miss.lost_tokens),
             words.usd(miss.usd),
@@ -112,11 +114,3 @@ def _misses(words: Words) -> Table:
         note += f" The log has {audit.miss_count:,} misses."
     columns = ["Transcript", "Call", "Time, UTC", "Pause", "Cause", "Tokens\npaid again", "US$"]
     return Table("The dearest cache misses", columns, rows, [note], text_columns=(0, 4))
-
-
-def _pause(minutes: float | None) -> str:
-    if minutes is None:
-        return ABSENT
-    if minutes < 1:
-        return f"{minutes * 60:.0f} s"
-    return f"{minutes:.0f} min" if minutes < 120 else f"{minutes / 60:,.0f} h"

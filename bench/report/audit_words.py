@@ -1,19 +1,23 @@
 """What the audit's screen and its page both say: the total, the causes and the changes."""
 
+import re
 from dataclasses import dataclass
 
 from memtrial.schema.agent_settings import Advice, advice, stack_of
-from memtrial.schema.audit import MOST_REPAIRS, Audit, Cause, Change, ChangeKind, Miss, Recommended
-from memtrial.schema.table import ABSENT, percent, signed
+from memtrial.schema.audit import MOST_REPAIRS, WORTH_IT, Audit, Cause, Change, ChangeKind, Miss, Recommended
+from memtrial.schema.table import ABSENT, counted, percent, signed
 
 _BEST = 3
+_LONG_PAUSE = 5  # minutes
+_LOSS = re.compile(r"[\d,]+ (broken|unfinished|file that is no|[^(]*calls [^(]*left out|[^(]*not measured)")
+"""A reader's note on what may be missing from the bill."""
 CAUSES: dict[Cause, tuple[str, str]] = {
     "history_read_again": ("History read again", "earlier messages, sent again with each call"),
     "opening_read_again": ("Opening read again", "system prompt, tools and first message, at each call"),
     "new_content": ("New content", "messages and tool results, sent for the first time"),
     "first_calls": ("First calls", "a transcript's start, and the call after a compaction"),
     "expired": ("Cache expired", "paid again, as a pause outlasted the cache"),
-    "prefix_changed": ("Prefix changed", "paid again, as the prompt changed or the cache missed"),
+    "prefix_changed": ("Prefix changed or lost", "paid again: the prompt changed, or a cache was dropped"),
     "model_changed": ("Model changed", "paid again, as each model has its own cache"),
 }
 
@@ -34,8 +38,12 @@ class Offer:
     advice: Advice
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def pause(minutes: float | None) -> str:
+    if minutes is None:
+        return ABSENT
+    if minutes < 1:
+        return f"{minutes * 60:.0f} s"
+    return f"{minutes:.0f} min" if minutes < 120 else f"{minutes / 60:,.0f} h"
 
 
 class Words:
@@ -52,6 +60,36 @@ class Words:
     def reading_notes(self) -> list[str]:
         """Counts of what the reader repaired or left out. The other notes are on prices, and stand by the total."""
         return [note for note in self.audit.notes if note[:1].isdigit()]
+
+    @property
+    def left_out(self) -> list[str]:
+        notes = sorted(filter(_LOSS.match, self.audit.notes), key=lambda note: "no chat log" in note)
+        more = [f"The report lists {len(notes) - _BEST:,} more."] if len(notes) > _BEST else []
+        return notes[:_BEST] + more
+
+    @property
+    def findings(self) -> list[str]:
+        """What lies behind the causes, beside a change of the prompt."""
+        audit, found = self.audit, []
+        unexplained = (miss for miss in audit.misses if miss.cause == "prefix_changed" and not miss.change)
+        if paused := [miss for miss in unexplained if (miss.pause_minutes or 0) > _LONG_PAUSE]:
+            found.append(
+                f"{len(paused)} of the dearest misses (US${self.usd(sum(miss.usd for miss in paused))}) followed a "
+                f"pause of {'up to ' * (len(paused) > 1)}{pause(max(miss.pause_minutes or 0 for miss in paused))}, and "
+                "the log shows no change in the prompt. A provider may drop a cache sooner than its longest life."
+            )
+        usd = {change.kind: change.usd for change in audit.changes}
+        if usd.get("same_opening_cache_on", 0) < 0 < usd.get("cache_on", 0):
+            found.append(
+                "The system prompt or the tools change between calls, as with a clock. That must stop first: "
+                f"turning the cache on alone {self._effect(usd['cache_on'])}."
+            )
+        if tools := audit.unused_tools:
+            names = ", ".join(tool.name for tool in tools[:_BEST]) + f" and {len(tools) - _BEST} more" * (
+                len(tools) > _BEST
+            )
+            found.append(f"Declared and never called: {names} (US${self.usd(sum(tool.usd for tool in tools))}).")
+        return found
 
     def usd(self, value: float, sign: str = "") -> str:
         return f"{value:{sign}z,.{self._digits}f}".replace("-", "−")
@@ -135,11 +173,26 @@ class Words:
     def recommendation(self) -> str:
         chosen = self.audit.recommended
         if not chosen.names:
-            return "No setting is worth changing: each saves too little, or forgets too much."
+            return self._why_none()
         titles = [_lowered(offer.title) for offer in self.offers if offer.change.name in chosen.names]
         forgets = _forgets(chosen)
         subject = "Together, that" if len(titles) > 1 else "That"
         return f"Recommended: {'; '.join(titles)}. {subject} {self._effect(chosen.usd)}. {forgets}"
+
+    def _why_none(self) -> str:
+        least = WORTH_IT * self.audit.input_usd
+        saving = [offer.change for offer in self.offers if offer.advice.possible and -offer.change.usd > least]
+        if not (reasons := dict.fromkeys(map(_objection, saving))):
+            return f"No setting is worth changing: none saves over {WORTH_IT:.0%} of the input bill."
+        return f"No setting is recommended. {' '.join(reasons)}"
+
+
+def _objection(change: Change) -> str:
+    if change.kind == "smaller_opening":
+        return "A shorter opening saves, but only you can tell what it can spare."
+    if change.recall is None:
+        return "Shortening the history saves, but this log can't show what that forgets: try a longer one."
+    return f"What saves by forgetting needs a look-up in over {MOST_REPAIRS:.0%} of the calls."
 
 
 def _lowered(text: str) -> str:
@@ -149,6 +202,9 @@ def _lowered(text: str) -> str:
 def change_title(change: Change) -> str:
     value = change.value or 0
     return {
+        "same_opening": "Keep the opening the same",
+        "cache_on": "Turn the prompt cache on",
+        "same_opening_cache_on": "Keep the opening the same, then turn the prompt cache on",
         "cache_life": f"Keep the cache for {'an hour' if value == 60 else counted(value, 'minute')}",
         "keep_warm": f"Renew the cache up to {counted(value, 'time')} in a pause",
         "smaller_opening": f"Cut the opening, for each {value:,} tokens",

@@ -9,6 +9,7 @@ from string import Template
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from memtrial.schema.audit import Change, ChangeKind
 
@@ -51,6 +52,9 @@ def stack_of(agents: Sequence[str], model: str) -> str:
 
 
 def advice(stack: str, change: Change) -> Advice:
+    if change.kind == "same_opening_cache_on":
+        first, then = (advice(stack, replace(change, kind=kind)) for kind in ("same_opening", "cache_on"))
+        return replace(then, text=f"{first.text} Then: {then.text}")
     value, own = change.value or 0, _stacks()[stack]
     for tried in [own, _stacks()["own"]] if own.models else [own]:
         for way in tried.ways:

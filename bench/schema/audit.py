@@ -8,6 +8,8 @@ from msgspec import Struct
 SCHEMA = 1
 MOST_REPAIRS = 0.03
 """A change that forgets is recommended only with repairs on at most this share of the calls."""
+WORTH_IT = 0.01
+"""The least share of the input bill that a recommended change saves."""
 
 Cause = Literal[
     "history_read_again",
@@ -19,7 +21,17 @@ Cause = Literal[
     "model_changed",
 ]
 MissCause = Literal["expired", "prefix_changed", "model_changed"]
-ChangeKind = Literal["cache_life", "keep_warm", "smaller_opening", "compact_earlier", "cap_results", "compact"]
+ChangeKind = Literal[
+    "same_opening",
+    "cache_on",
+    "same_opening_cache_on",
+    "cache_life",
+    "keep_warm",
+    "smaller_opening",
+    "compact_earlier",
+    "cap_results",
+    "compact",
+]
 
 
 class Part(Struct, frozen=True):
@@ -89,6 +101,8 @@ class Change(Struct, frozen=True):
     compact_earlier  compact_at_100000        the context's tokens at which the agent compacts
     cap_results      cap_TOOL_2000            the tokens of one result of `tool`
     compact          compact                  none
+
+    `same_opening`, `cache_on` and `same_opening_cache_on` are named as their kind, and have no value.
     """
 
     name: str
@@ -102,7 +116,7 @@ class Change(Struct, frozen=True):
     lost_facts: float | None = None
     """The share of all facts that only the dropped part held."""
     repair_calls: float | None = None
-    """A share of the calls. None for a change that forgets nothing."""
+    """A share of the calls. None for a change that forgets nothing. It says nothing where `recall` is None."""
     repairs_usd: float = 0.0
     own_usd: float = 0.0
     """What its summaries or renewals cost."""

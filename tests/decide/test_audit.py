@@ -288,3 +288,97 @@ def test_a_log_whose_prompt_changes_costs_in_a_run_what_it_does_here(tmp_path):
     quick = {"reader": "none", "tokenizer": "estimate", "timed": 0}
     recorded = memtrial.run(tmp_path / "log.jsonl", "buffer", out=tmp_path / "run", **quick).figures.recorded
     assert audit.input_usd == pytest.approx(recorded.usd_input_cached * 3 / 1000)
+
+
+def request_log(*, clock=False, cache=True, counted=True):
+    """Three calls of 5,000, 6,000 and 7,000 tokens, none of which reads the cache."""
+    messages = []
+    for call in range(3):
+        size = 5000 + 1000 * call
+        messages += [{"role": "user", "content": f"{call}{words(990)}"}]
+        reply = {"role": "assistant", "content": [{"type": "text", "text": f"{call}{words(10)}"}]}
+        counts = usage(0, size) if cache else {**usage(0, 0), "input_tokens": size}
+        request = {"model": HAIKU, "system": f"The time is {at(call * clock)}{words(4000)}", "messages": list(messages)}
+        response = {**reply, "type": "message", **({"usage": counts} if counted else {})}
+        yield {"session_id": "s", "timestamp": at(call), "request": request, "response": response}
+        messages += [reply]
+
+
+def on_screen(audit):
+    return " ".join(repr(audit).split())
+
+
+def test_a_clock_in_the_opening_is_a_change_to_make(tmp_path):
+    audit = audited(tmp_path, request_log(clock=True))
+    assert audit.recommended.names == ["same_opening"]
+    assert millionths(audit.recommended.usd) == -round(11_000 * 1.15)
+
+
+def test_a_cache_that_is_off_is_a_change_to_make(tmp_path):
+    audit = audited(tmp_path, request_log(cache=False))
+    assert audit.recommended.names == ["cache_on"] and "cache_control=" in on_screen(audit)
+    assert millionths(audit.recommended.usd) == 7000 * 0.25 - 11_000 * 0.9
+    assert not any("same_opening" in own.name for own in audit.changes)
+
+
+def test_a_clock_must_go_before_the_cache_is_turned_on(tmp_path):
+    audit = audited(tmp_path, request_log(clock=True, cache=False))
+    assert audit.recommended.names == ["same_opening_cache_on"]
+    assert millionths(audit.recommended.usd) == 7000 * 0.25 - 11_000 * 0.9
+    assert "must stop first: turning the cache on alone adds US$0.0045 (25.0%)" in on_screen(audit)
+
+
+ASKED, ANSWERED = {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        list(request_log(counted=False)),
+        [{"messages": [ASKED, {**ANSWERED, "model": HAIKU}]}],
+        [{"model": HAIKU, "messages": [ASKED, ANSWERED]}],
+    ],
+)
+def test_a_log_without_usage_is_priced_as_its_model(tmp_path, records):
+    audit = audited(tmp_path, records)
+    assert audit.modelled and [part.name for part in audit.by_model] == [HAIKU]
+    assert audit.input_usd == audited(tmp_path, records, price=HAIKU).input_usd
+    quick = {"reader": "none", "tokenizer": "estimate", "timed": 0}
+    named = memtrial.run(tmp_path / "log.jsonl", "buffer", out=tmp_path / "run", **quick).figures
+    assert named.tariff["name"] == HAIKU
+    (tmp_path / "log.jsonl").write_text((tmp_path / "log.jsonl").read_text().replace(HAIKU, ""))
+    unnamed = memtrial.run(tmp_path / "log.jsonl", "buffer", out=tmp_path / "other", **quick).figures
+    assert named.corpus.hash == unnamed.corpus.hash
+
+
+CUT = '{"type": "user", "text": "好'.encode()[:-1]
+
+
+@pytest.mark.parametrize("half", [b'{"request": {"mo', CUT])
+def test_a_half_written_last_request_is_left_out_and_named(tmp_path, half):
+    (tmp_path / "log.jsonl").write_bytes("".join(f"{json.dumps(row)}\n" for row in request_log()).encode() + half)
+    audit = memtrial.audit(tmp_path / "log.jsonl", out=tmp_path / "out")
+    assert audit.calls == 3 and "unfinished last line left out (log.jsonl, line 4" in on_screen(audit)
+
+
+@pytest.mark.parametrize("line", [1, 3])
+def test_a_line_cut_inside_a_character_costs_a_transcript_only_that_line(tmp_path, line):
+    events = [
+        {"type": said["role"], "uuid": str(n + 1), "parentUuid": str(n) if n else None, "sessionId": "s"}
+        | {"message": {**said, "id": f"m{n}"}}
+        for n, said in enumerate(chat(*PAUSED)[0]["messages"])
+    ]
+    lines = [json.dumps(event).encode() for event in events]
+    lines.insert(line - 1, CUT)
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/s.jsonl").write_bytes(b"\n".join(lines))
+    audit = memtrial.audit(tmp_path / "logs", out=tmp_path / "out")
+    assert audit.calls == 4 and f"left out (first s.jsonl, line {line}:" in on_screen(audit)
+
+
+def test_a_corpus_may_be_in_the_home_folder_and_out_is_no_file(tmp_path, monkeypatch):
+    audited(tmp_path, chat(*PAUSED))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert memtrial.audit("~/log.jsonl", out=tmp_path / "out").calls == 4
+    with pytest.raises(memtrial.MemtrialError, match="--out needs a folder"):
+        memtrial.audit("~/log.jsonl", out=tmp_path / "log.jsonl")

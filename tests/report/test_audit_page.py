@@ -147,3 +147,16 @@ def test_the_screen_has_the_notes_on_prices_and_the_page_has_every_note_once():
     audit = replace(AUDIT, notes=["No price is known for m.", "3 calls were counted once."])
     assert [note in said(audit) for note in audit.notes] == [True, False]
     assert [page(audit).count(note) for note in audit.notes] == [1, 1]
+
+
+def test_forgetting_that_cannot_be_measured_is_the_reason_given():
+    cap = Change("cap", "cap_results", -40, 2000, "Read", repair_calls=0)
+    audit = replace(AUDIT, changes=[cap], recommended=Recommended([], 0))
+    assert "this log can't show what that forgets" in said(audit) and "saves too little" not in said(audit)
+    assert ">unknown<" in page(audit) and ">0.0%<" not in page(audit)
+
+
+def test_a_miss_after_a_pause_is_not_blamed_on_the_prompt():
+    audit = replace(AUDIT, misses=[replace(AUDIT.misses[0], pause_minutes=120, change=None)])
+    assert all("a pause of 2 h" in show(audit) and "sooner than its longest" in show(audit) for show in (said, page))
+    assert "sooner than" not in said(AUDIT) and "Declared and never called: <script>" in said(AUDIT)

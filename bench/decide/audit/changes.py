@@ -13,8 +13,9 @@ from memtrial.decide.audit.cache_life import HOUR, RENEWALS, SHORT
 from memtrial.decide.audit.causes import opening_rate
 from memtrial.decide.audit.forgetting import SUMMARY_TOKENS, Cap, Prompts
 from memtrial.decide.audit.ledger import Ledger, Paid, Stretch
+from memtrial.replay.models.prices import Tariff
 from memtrial.schema.agent_settings import advice
-from memtrial.schema.audit import MOST_REPAIRS, Change, ChangeKind
+from memtrial.schema.audit import MOST_REPAIRS, WORTH_IT, Change, ChangeKind
 from memtrial.schema.manifest import Arm
 from memtrial.schema.masking import masked
 from memtrial.scoring.repairs import Repairs
@@ -27,11 +28,13 @@ _CAPS = (2000, 5000)
 _CAPPED_TOOLS = 3
 _LEAST_EXCESS = 0.1
 """Of all the tokens that a cap could cut, the share that makes a tool worth a replay."""
-_WORTH_IT = 0.01
-"""The least share of the input bill that a recommended change saves."""
 _ARM = Arm("audit", "audit", None, {}, "", False, False)
 _REPAIRED = "the agent looks up what it lacks with one more call."
+_ALWAYS_HITS = "Each call reads the prompt before it, unless that has changed or expired. A real cache misses more."
 _ASSUMPTIONS: dict[ChangeKind, str] = {
+    "same_opening": "Those calls missed for no other reason, and what changes can move to the newest message.",
+    "cache_on": _ALWAYS_HITS,
+    "same_opening_cache_on": _ALWAYS_HITS,
     "cache_life": "A miss after a pause had no other cause, and a cache that expires loses the whole prompt.",
     "keep_warm": "A miss after a pause had no other cause, and every pause is renewed, even after the last call.",
     "smaller_opening": "The agent works as well without those tokens.",
@@ -51,6 +54,9 @@ class Plan:
     compact_at: int | None = None
     cap: Cap | None = None
     compact: bool = False
+    same_opening: bool = False
+    cache: Tariff | None = None
+    """The prices with the cache on, for a log that has it off."""
 
     def __post_init__(self) -> None:
         self.applies = False
@@ -72,6 +78,13 @@ class Plan:
             for stretch, own in zip(transcript, prompts, strict=True)
             for paid in (stretch.replay(own.records) if own else stretch.paid)
         ]
+        if self.same_opening:
+            can_cache = (paid for paid in recorded if self.cache or paid.call.price.cache_read is not None)
+            self.applies |= any(paid.changes_opening for paid in can_cache)
+            replayed = list(cache_life.with_same_opening(replayed))
+        if self.cache:
+            self.applies |= not self.same_opening
+            replayed = list(cache_life.with_cache_on(replayed, self.cache))
         if self.minutes:
             self.applies |= any(map(self._changes_life, recorded))
             self._own_usd += cache_life.renewals_usd(replayed, self.renewals)
@@ -115,6 +128,11 @@ class Plan:
             return "keep_warm", "keep_warm", self.renewals
         if self.minutes:
             return "cache_life", "cache_1h" if self.minutes == HOUR else "cache_5m", self.minutes
+        if self.cache:
+            kind: ChangeKind = "same_opening_cache_on" if self.same_opening else "cache_on"
+            return kind, kind, None
+        if self.same_opening:
+            return "same_opening", "same_opening", None
         return "smaller_opening", "smaller_opening", self.opening_cut
 
     def _changes_life(self, paid: Paid) -> bool:
@@ -151,7 +169,9 @@ class Plan:
 
 def single_changes(ledger: Ledger) -> Iterator[Plan]:
     yield from (Plan(minutes=HOUR), Plan(minutes=SHORT), Plan(minutes=SHORT, renewals=RENEWALS))
-    yield from (Plan(opening_cut=_OPENING_CUT), Plan(compact=True))
+    yield from (Plan(opening_cut=_OPENING_CUT), Plan(compact=True), Plan(same_opening=True))
+    if ledger.cached_tariff != ledger.tariff:
+        yield from (Plan(cache=ledger.cached_tariff, same_opening=same) for same in (False, True))
     yield from (Plan(compact_at=tokens) for tokens in _CONTEXTS)
     excess = Counter[str]()
     for case, sizes in ledger.sized():
@@ -171,7 +191,7 @@ def worth_making(plans: Sequence[Plan], input_usd: float, stack: str) -> list[Pl
         change = plan.priced()
         can_be_made = change.kind != "smaller_opening" and advice(stack, change).possible
         is_safe = repairs + (change.repair_calls or 0) <= MOST_REPAIRS and not (plan.forgets and change.recall is None)
-        if can_be_made and is_safe and change.usd < -_WORTH_IT * input_usd and not any(_clash(plan, c) for c in chosen):
+        if can_be_made and is_safe and change.usd < -WORTH_IT * input_usd and not any(_clash(plan, c) for c in chosen):
             chosen.append(plan)
             repairs += change.repair_calls or 0
     return chosen

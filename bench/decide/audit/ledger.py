@@ -42,7 +42,11 @@ class Paid(NamedTuple):
 
     @property
     def model(self) -> str:
-        return (self.call.probe.usage and self.call.probe.usage.model) or ""
+        return self.call.probe.model
+
+    @property
+    def changes_opening(self) -> bool:
+        return self.change is not None and self.change.place != "message"
 
     def charge(self, tokens: Tokens) -> float:
         return self.call.price.charge(tokens, self.prompt)
@@ -63,7 +67,7 @@ class Stretch(NamedTuple):
         for number, (paid, record) in enumerate(zip(self.paid, records, strict=True)):
             call, unchanged = paid.call, math.inf
             tokens, prompt = calls.send(cache, call, record, record.prompt_tokens(calls.sizes, number))
-            if paid.change and paid.change.place != "message" and not is_recorded(calls, call):
+            if paid.changes_opening and not is_recorded(calls, call):
                 tokens = call.price.split(tokens.input, 0, call.hour_share)
             if cache.rewritten and number:
                 unchanged = calls.hidden + calls.ratio * shared_prefix(calls.dialogue, calls.sizes, records, number)
@@ -84,10 +88,10 @@ class Ledger:
         for case in self.corpus.cases:
             if case.per_call and (probes := case.dialogue.probes):
                 pickle.dump((case, measure_sizes(case, self.count_tokens)), spool)
-                self.models.update(probe.usage.model for probe in probes if probe.usage and probe.usage.model)
+                self.models.update(probe.model for probe in probes if probe.model)
                 self.calls += len(probes)
                 self._cases += 1
-        self.tariff = self._tariff(settings)
+        self.tariff, self.cached_tariff = self._tariffs(settings)
         self._log = Log(self.sized(), self.tariff)
 
     @property
@@ -103,12 +107,13 @@ class Ledger:
         for _, group in groupby(self.sized(), lambda sized: transcript_of(sized[0].dialogue)):
             yield [self._stretch(case, sizes, opens=not number) for number, (case, sizes) in enumerate(group)]
 
-    def _tariff(self, settings: Settings) -> Tariff:
+    def _tariffs(self, settings: Settings) -> tuple[Tariff, Tariff]:
+        """As the log was billed, and with the cache on."""
         logged = with_price_and_tokenizer(settings, (case for case, _ in self.sized()))
         cached = PriceTable(logged.model_copy(update={"no_cache": settings.no_cache})).tariff(self.models)
         # A cache that needs no asking and never hit is one that always missed. The bill is the same either way.
         is_automatic = all(price.cache_write is None for price in (cached.reader, *cached.models.values()))
-        return cached if is_automatic else PriceTable(logged).tariff(self.models)
+        return cached if is_automatic else PriceTable(logged).tariff(self.models), cached
 
     def _stretch(self, case: Case, sizes: Sizes, *, opens: bool) -> Stretch:
         dialogue, calls = case.dialogue, self._log.calls(case, sizes)
