@@ -172,11 +172,15 @@ class PromptCache:
 
     def _at_breakpoints(self, prompt: _Prompt, shared: int) -> int | None:
         marks = [0, *self._breakpoints.place(prompt.turns, shared, prompt.shortened)]
-        near = ((mark, length) for mark in marks for length in range(max(0, mark - LOOK_BACK), mark + 1))
-        alive = {length for mark, length in near if self._is_alive(length) and reaches(prompt.turns, mark, length)}
-        read = max(alive, default=None)
+        near = sorted({length for mark in marks for length in range(max(0, mark - LOOK_BACK), mark + 1)}, reverse=True)
+        reached = (
+            length
+            for length in filter(self._is_alive, near)
+            if any(reaches(prompt.turns, mark, length) for mark in marks)
+        )
+        read = next(reached, None)
         # Nothing documents that a new breakpoint inside what is read gets written, so it isn't assumed.
-        self._use(mark for mark in marks if mark in alive or read is None or mark > read)
+        self._use([mark for mark in marks if read is None or mark > read or self._is_alive(mark)])
         self._use([] if read is None else [read])
         return read
 
