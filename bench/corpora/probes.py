@@ -109,7 +109,7 @@ class CallLabeller:
         self._observed = 0
 
     def labels(self, probe: Probe, topics: tuple[str, ...], cut: Set[int] = frozenset()) -> ProbeLabels:
-        """`cut` has the turns of the newest step that a peer did not send whole. They state facts, as older turns do."""
+        """`cut` has the turns of the newest step that a peer shortened. They state facts, as older turns do."""
         for turn in self._turns[self._observed : probe.at]:
             self._loop.observe(turn)
         self._observed = probe.at

@@ -53,7 +53,7 @@ def replay_all(
         advance()
 
     for key, case in database.cases():
-        models.update(probe.usage.model for probe in case.dialogue.probes if probe.usage and probe.usage.model)
+        models.update(probe.model for probe in case.dialogue.probes if probe.model)
         if not database.has(manifest.sizes_series, key):
             database.put(
                 manifest.sizes_series,

@@ -6,7 +6,6 @@ from textwrap import TextWrapper
 
 from rich.text import Text
 
-from memtrial.replay.folder.ownership import refuse_foreign, write_files
 from memtrial.report.audit_plot import shapes
 from memtrial.report.audit_tables import changes_table, detail_tables, moment
 from memtrial.report.audit_words import CAUSES, Offer, Words
@@ -94,10 +93,3 @@ def _ways(words: Words) -> Iterator[tuple[Offer, list[Advice]]]:
 def is_page(path: Path) -> bool:
     with path.open("rb") as file:
         return _TITLE in file.read(1024)
-
-
-def write_report(audit: Audit, folder: Path) -> Path:
-    path = folder / PAGE
-    refuse_foreign([path], is_page)
-    write_files(folder, {path: page(audit).encode(errors="replace")})
-    return path

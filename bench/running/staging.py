@@ -97,7 +97,7 @@ def _questions(case: Case) -> Iterable[str]:
 def _content(case: Case) -> bytes:
     """What the corpus's hash covers. Ids may hold a file's name, so they are left out."""
     probes = case.dialogue.probes
-    # A model's name alone only picks the price, and baselines were stored without it.
+    # A model's name alone only picks the price, which the gate compares by itself.
     hashed = (replace(p, id="", usage=None if p.usage == Usage(0, model=p.model) else p.usage) for p in probes)
     dialogue = replace(case.dialogue, id="", probes=tuple(hashed), prompt_changes={})
     content = (replace(case, dialogue=dialogue, labels={}), *(case.labels[probe.id] for probe in probes))

@@ -199,8 +199,8 @@ CHATS = {
 def test_gemini_cli_in_each_form(tmp_path, name):
     (tmp_path / ".project_root").write_text("/home/kim/boats")
     (dialogue,) = read(tmp_path, {f"chats/{name}": CHATS[name]})
-    assert calls([dialogue]) == {10: ["Sail?"], 20: ["Sail?", '{"error": "Down"}']}
-    assert results(dialogue) == [("tide", '{"error": "Down"}', True)]
+    assert calls([dialogue]) == {10: ["Sail?"], 20: ["Sail?", "Down"]}
+    assert results(dialogue) == [("tide", "Down", True)]
     assert dialogue.probes[0].usage == Usage(10, 5, 1, model="m", reasoning_tokens=3)
     assert (dialogue.agent, dialogue.project, dialogue.transcript) == ("gemini-cli", "boats", "s")
 

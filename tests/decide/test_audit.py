@@ -382,3 +382,11 @@ def test_a_corpus_may_be_in_the_home_folder_and_out_is_no_file(tmp_path, monkeyp
     assert memtrial.audit("~/log.jsonl", out=tmp_path / "out").calls == 4
     with pytest.raises(memtrial.MemtrialError, match="--out needs a folder"):
         memtrial.audit("~/log.jsonl", out=tmp_path / "log.jsonl")
+
+
+def test_its_own_page_is_written_again_but_not_someone_elses(tmp_path):
+    for _ in range(2):
+        audited(tmp_path, chat((0, 0, 10_000)))
+    (tmp_path / "out/audit.html").write_text("mine")
+    with pytest.raises(memtrial.MemtrialError, match="not written by memtrial"):
+        audited(tmp_path, chat((0, 0, 10_000)))

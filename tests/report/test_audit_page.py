@@ -7,7 +7,7 @@ from helpers import need
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
-from memtrial.report.audit import notebook_html, page, screen, write_report
+from memtrial.report.audit import notebook_html, page, screen
 from memtrial.schema.agent_settings import advice, stack_of
 from memtrial.schema.audit import (
     Audit,
@@ -21,7 +21,6 @@ from memtrial.schema.audit import (
     Transcript,
     UnusedTool,
 )
-from memtrial.strategies.errors import MemtrialError
 
 KEY = "sk-ant-api03-" + "aB3dE6gH9jK2mN5p" * 3
 AWKWARD = f"<script>alert(1)</script> [red] \x1b[2J {KEY} {'long' * 40}"
@@ -115,17 +114,10 @@ def test_a_long_transcripts_plot_is_small_and_keeps_its_spike():
     assert "V-90H400V-1H" in drawn and len(drawn) < len(page(AUDIT)) + 10_000
 
 
-def test_someone_elses_page_is_not_overwritten(tmp_path):
-    assert write_report(AUDIT, tmp_path) == write_report(replace(AUDIT, calls=5), tmp_path)
-    (tmp_path / "audit.html").write_text("mine")
-    with pytest.raises(MemtrialError, match="not written by memtrial"):
-        write_report(AUDIT, tmp_path)
-
-
 @pytest.mark.parametrize("width", [1280, 400])
 def test_the_page_is_self_contained_and_fits_a_browser(tmp_path, width):
     need(shutil.which("chromium"), "needs chromium on PATH")
-    path = write_report(AUDIT, tmp_path)
+    (path := tmp_path / "audit.html").write_text(page(AUDIT), encoding="utf-8")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     with (
         sync_playwright() as playwright,
