@@ -63,7 +63,7 @@ notebooks: install .venv/jupyter
 	$(BIN)/jupyter nbconvert --execute --to html --output-dir results/runs/notebooks notebooks/*.ipynb
 
 test: install
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -40,17 +40,17 @@ ON_SGD = f"run --corpus sgd {SMOL} --reader openai:smollm2-135m {SERVER} --reply
 ABLATION = f"{UNTIMED} {SMOL} {strategies('fusion')} " + " ".join(f"--strategy '{spec}'" for spec in WITHOUT)
 SEVEN = "buffer window decay summary metadata vector fusion"
 BILLED = "--tokenizer o200k_base --price claude-sonnet-4-5"
-RIVALS = (
-    "mask mask:keep=1,every=20 lc-context-editing:trigger=16000,keep=1,clear_at_least=8000 "
-    "agents-trimmer:recent_turns=1"
-)
+TUNED = json.loads((Path(__file__).parents[1] / RESULTS / "rivals-tuning.json").read_bytes())["rivals"]
+RIVALS = " ".join(rival["best"] for rival in TUNED.values())
 AUDIT = "audit --corpus entire"
 RUNS = {
     "swe": f"run --corpus swe --budget 4000 --timed 3 {BILLED} {strategies(SEVEN)}",
     "tau2": f"run --corpus tau2 --timed 3 {BILLED} {strategies(SEVEN + ' compact')}",
-    "compact": f"run --corpus swe {UNTIMED} {BILLED} {strategies('buffer compact compact:fetch=true ' + RIVALS)}",
+    "entire": f"run --corpus entire {UNTIMED} --tokenizer o200k_base {strategies('buffer compact ' + RIVALS)}",
+    "compact": f"run --corpus swe {UNTIMED} {BILLED} {strategies('buffer compact compact:fetch=true mask')} "
+    + strategies(TUNED["mask"]["best"]),
     "structflow": f"run --corpus structflow --tokenizer o200k_base {UNTIMED}",
-    "sgd": "run --corpus sgd --timed 32",
+    "sgd": f"run --corpus sgd --timed 32 {SMOL}",
     "locomo": f"run --corpus locomo --timed 0 {SMOL}",
     "locomo-test": f"run --corpus locomo-test --budget 1000 {UNTIMED} {SMOL}",
     "ablation-sgd": f"run --corpus sgd --limit 200 {ABLATION}",
@@ -112,8 +112,8 @@ def publish(name: str) -> None:
         (RESULTS / f"{name}.json").write_text(json.dumps(differences(folder), indent=1) + "\n")
     else:
         shutil.copyfile(folder / "summary.json", RESULTS / f"{name}.json")
-    if name == "compact":
-        (RESULTS / "bill.svg").write_text(memtrial.load(folder).plot("bill").svg, encoding="utf-8")
+    if name == "entire":
+        (RESULTS / "repairs.svg").write_text(memtrial.load(folder).plot("repairs").svg, encoding="utf-8")
     if name == "locomo-sweep":
         (RESULTS / "frontier.svg").write_text(memtrial.load(folder).plot("frontier").svg, encoding="utf-8")
 

@@ -25,7 +25,7 @@ def judge(summaries, tmp_path):
             if name == "baseline":
                 edit(summary)
             (tmp_path / f"{name}.json").write_text(json.dumps(summary))
-        (tmp_path / "gate.toml").write_text(f"[tolerance]\nrecall = 1\n{config}")
+        (tmp_path / "gate.toml").write_text(f"[tolerance]\nrecall = 1\nrepairs = 1\n{config}")
         return gate(tmp_path / "run.json", tmp_path / "baseline.json", tmp_path / "gate.toml")
 
     return judged
@@ -37,7 +37,7 @@ def failed(verdict):
 
 def test_breaking_the_cache_fails_though_tokens_fall(judge):
     verdict = judge()
-    assert failed(verdict) == ["cached bill"]
+    assert failed(verdict) == ["cached bill", "bill after repairs"]
     assert next(check for check in verdict.checks if check.figure == "total tokens").change.startswith("−")
 
 
@@ -49,7 +49,10 @@ def test_the_tolerance_and_the_limit(judge):
 @pytest.mark.parametrize(
     ("edit", "reason"),
     [
-        (lambda baseline: baseline["rows"][0].pop("usd_cached"), "the baseline has none"),
+        (
+            lambda baseline: [baseline["rows"][0].pop(bill) for bill in ("usd_cached", "usd_repaired")],
+            "the baseline has none",
+        ),
         (lambda baseline: baseline["tariff"]["reader"].update(input=0.01), "prices differ"),
     ],
 )

@@ -97,11 +97,11 @@ class Plugin:
 
 def test_a_plugins_ranges_and_the_providers_cache_prices_are_tried():
     name, price = f"{__name__}:Plugin", Price(input=2, cache_read=0.5, cache_minutes=5)
-    found = candidates([f"{name}:depth=5", "compact:steps=1,working=0"], 10_000, price)
+    found = candidates([f"{name}:depth=5", "compact:steps=1,files=10"], 10_000, price)
     assert {budget for _, budget in found} == {None, 3000, 10_000}
     assert {spec for spec, _ in found} == {
         *(f"{name}:depth=5{more}" for more in ("", ",size=2", ",size=3")),
-        "compact:read=0.25,write=1,steps=1,working=0",
+        "compact:read=0.25,write=1,steps=1,files=10",
     }
 
 
