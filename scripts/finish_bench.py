@@ -1,6 +1,6 @@
 """The end of `make bench`: python scripts/finish_bench.py RUN [AGENT_RUN]
 
-Prints the agent's bill, and writes each run's report.
+Prints the agent's bill after repairs, and writes each run's report.
 """
 
 import sys
@@ -12,7 +12,7 @@ from memtrial.report.render import print_tables
 
 def main(*folders: str) -> None:
     runs = [memtrial.load(folder) for folder in folders]
-    print_tables(table for run in runs[1:] for table in bill_tables(run.figures, brief=True))
+    print_tables(bill_tables(run.figures, brief=True)[-1] for run in runs[1:])
     print("\nEvery figure, the controls and the plots:", " and ".join(str(run.report()) for run in runs))
 
 

@@ -63,14 +63,14 @@ def bill_tables(summary: Summary, *, brief: bool = False) -> list[Table]:
         lines.insert(0, line + [""] * (len(columns) - len(line)))
     requests = "model calls" if summary.corpus.per == "call" else "requests"
     title, notes = f"The bill for 1,000 {requests} on {summary.corpus.title}", list(_notes(summary))
-    repairs = _repair_tables(summary, rows, brief=brief)
+    repairs = _repair_tables(summary, rows, f"{title}, after repairs", brief=brief)
     if brief:
         minor = ("Cached\nshare", columns.index("95% interval"), "With no\ncache US$")
         return [Table(title, columns, lines, [" ".join(notes)]).without(*minor), *repairs]
     return [Table(title, columns, lines, notes), *repairs]
 
 
-def _repair_tables(summary: Summary, rows: list[Row], *, brief: bool) -> list[Table]:
+def _repair_tables(summary: Summary, rows: list[Row], title: str, *, brief: bool) -> list[Table]:
     if not summary.corpus.is_agent_run or any(row.usd_repaired is None for row in rows):
         return []
 
@@ -82,14 +82,14 @@ def _repair_tables(summary: Summary, rows: list[Row], *, brief: bool) -> list[Ta
             return against(signed(getattr(row, figure)), span(row.intervals.get(figure)))
 
         return [
-            *(row.name, percent(row.repair_calls)),
+            *(row.name, percent(row.evidence_recall), percent(row.repair_calls)),
             *(dollars(row.usd_input_repaired), *change("usd_input_repaired_change")),
             *(dollars(row.usd_repaired), *change("usd_repaired_change")),
             *against(percent(row.break_even_calls), count(row.dearer_transcripts), signed(row.worst_transcript_change)),
         ]
 
     columns = [
-        *("Strategy", "Repair\ncalls"),
+        *("Strategy", "Recall", "Repair\ncalls"),
         *("Input bill\nUS$", "Input\nchange", "95% interval"),
         *("Whole bill\nUS$", "Change", "95% interval"),
         *("Break-\neven", "Dearer", "Worst"),
@@ -99,7 +99,7 @@ def _repair_tables(summary: Summary, rows: list[Row], *, brief: bool) -> list[Ta
         "share of further calls at which the saving is gone. Dearer: how many of "
         f"{counted(summary.corpus.independent_dialogues, 'transcript')} cost more. Worst: the worst one's change."
     )
-    table = Table("The bill after repairs", columns, list(map(cells, rows)), [note])
+    table = Table(title, columns, list(map(cells, rows)), [note])
     return [table.without("Input bill\nUS$", columns.index("95% interval")) if brief else table]
 
 

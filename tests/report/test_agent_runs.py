@@ -34,7 +34,7 @@ def test_the_bill_is_the_headline(coding, capsys):
     assert window.usd_cached_change == pytest.approx(window.usd_cached / buffer.usd_cached - 1, abs=1e-4)
     low, high = window.intervals["usd_input_cached_change"]
     assert low < window.usd_input_cached_change < high and window.usd_input_cached < window.usd_cached
-    assert "The bill after repairs" in bill and "Repair" in bill
+    assert ", after repairs" in bill and "Repair" in bill
     assert (buffer.repair_calls, buffer.usd_repaired) == (0, buffer.usd_cached)
     assert window.repair_calls > 0 and window.usd_repaired > window.usd_cached
     report = coding.report().with_suffix(".md").read_text(encoding="utf-8")

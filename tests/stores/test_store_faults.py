@@ -144,7 +144,7 @@ def test_the_commands(tmp_path):
     assert [cli("store", "doctor", url, *flags).returncode for flags in ([], ["--set-aside"], [])] == [1, 1, 0]
     assert "[red]$x$<b>" in cli("store", "usage", url, cwd=tmp_path).stdout
     assert "[red]$x$&lt;b&gt;" in (tmp_path / "store-usage.svg").read_text()
-    assert "Would delete: 1" in cli("store", "cleanup", url, "--idle-days", 0, "--dry-run").stdout
-    assert "Deleted: 1" in cli("store", "cleanup", url, "--max-bytes", 0).stdout
+    assert "Would delete: 1" in cli("store", "cleanup", url, "--idle-days", 0, "--dry-run", "--all-items").stdout
+    assert "Deleted: 1" in cli("store", "cleanup", url, "--max-bytes", 0, "--all-items").stdout
     assert "Batching, speed-up" in cli("store", "bench", url, "--memories", 100).stdout
     assert sql.execute("SELECT count(*) FROM sqlite_master WHERE name LIKE '%bench%'").fetchone() == (0,)

@@ -142,8 +142,8 @@ def test_facts_are_derived_in_any_script(tmp_path):
     assert derived_words(tmp_path, "Я еду в Казань", "Хорошо", "Куда я еду?", "Вы едете в Казань") == {"казань"}
 
 
-def test_an_english_logs_facts_stay_those_that_baselines_hash(tmp_path):
-    assert derived_words(tmp_path, "I am with José in Rome", "Good", "Where?", "With José in Rome") == {"rome"}
+def test_a_name_with_an_accent_is_a_fact_in_an_english_log(tmp_path):
+    assert derived_words(tmp_path, "I am with José in Rome", "Good", "Where?", "With José in Rome") == {"josé", "rome"}
 
 
 @pytest.mark.slow
