@@ -1,11 +1,9 @@
 """How often `tune`'s first choice meets its recall limit on the held-back half of `swe`, over seeded splits."""
 
-import json
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import memtrial
 
@@ -26,8 +24,7 @@ def trial(seed: int, strategies: list[str]) -> dict:
 def main(strategies: list[str]) -> None:
     with ProcessPoolExecutor() as pool:
         trials = list(pool.map(partial(trial, strategies=strategies), range(SPLITS)))
-    found = {"schema": 1, "strategies": strategies, "trials": trials}
-    Path("results/tune-trials.json").write_text(json.dumps(found, indent=1) + "\n")
+    print(f"The first choice held {sum(outcome['first choice held'] for outcome in trials)} times of {SPLITS}.")
 
 
 if __name__ == "__main__":

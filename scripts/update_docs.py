@@ -251,24 +251,10 @@ def result_forms() -> str:
     return f"`python scripts/result_forms.py {found['corpus']}{sample}`\n\n{table}"
 
 
-def tune_trials() -> str:
-    found = summary("tune-trials")
-    trials = found["trials"]
-    command = " ".join(["python scripts/tune_trials.py", *found["strategies"]])
-    held = sum(trial["first choice held"] for trial in trials)
-    savings = sorted(trial["input bill"] for trial in trials if trial["decision"] not in (None, "buffer"))
-    return (
-        f"Over {len(trials)} seeded splits of `swe` at 98%, counted in `o200k_base` (`{command}`), "
-        f"the first choice held on the other half {held} times. A strategy was "
-        f"named {len(savings)} times, with an input bill from {signed(savings[0])} to {signed(savings[-1])}."
-    )
-
-
 BLOCKS = {
     "api": api_reference.reference,
     "audit": audit,
     "cache-model": cache_model,
-    "tune-trials": tune_trials,
     "agent-headline": agent_headline,
     "provider-trials": provider_trials,
     "result-forms": result_forms,
