@@ -44,8 +44,8 @@ TUNED = json.loads((Path(__file__).parents[1] / RESULTS / "rivals-tuning.json").
 RIVALS = " ".join(rival["best"] for rival in TUNED.values())
 AUDIT = "audit --corpus entire"
 RUNS = {
-    "swe": f"run --corpus swe --budget 4000 --timed 3 {BILLED} {strategies(SEVEN)}",
-    "tau2": f"run --corpus tau2 --timed 3 {BILLED} {strategies(SEVEN + ' compact')}",
+    "swe": f"run --corpus swe --budget 4000 --timed 0 {BILLED} {strategies(SEVEN)}",
+    "tau2": f"run --corpus tau2 --timed 0 {BILLED} {strategies(SEVEN + ' compact')}",
     "entire": f"run --corpus entire {UNTIMED} --tokenizer o200k_base {strategies('buffer compact ' + RIVALS)}",
     "compact": f"run --corpus swe {UNTIMED} {BILLED} {strategies('buffer compact compact:fetch=true mask')} "
     + strategies(TUNED["mask"]["best"]),
