@@ -224,7 +224,7 @@ def test_what_any_user_turn_said_is_no_fact(tmp_path):
 class Codex(list):
     def __init__(self, session="s", **meta):
         self.total = 0
-        self.event("session_meta", id=session, cwd="/work/shop", base_instructions={"text": "Be brief."}, **meta)
+        self.event("session_meta", id=session, cwd="/code/shop", base_instructions={"text": "Be brief."}, **meta)
         self.event("turn_context", model="gpt-5-codex")
 
     def event(self, kind, **payload):
