@@ -17,8 +17,12 @@ def has_server_bill(summary: Summary) -> bool:
     return summary.settings["mode"] == "conversational" and any(row.usd_by_server for row in summary.rows)
 
 
+def has_several_prices(summary: Summary) -> bool:
+    return any(price != summary.tariff["reader"] for price in summary.tariff.get("models", {}).values())
+
+
 def prices_note(summary: Summary) -> str:
-    if any(price != summary.tariff["reader"] for price in summary.tariff.get("models", {}).values()):
+    if has_several_prices(summary):
         return f"Each call is at its own model's prices ({', '.join(summary.tariff['models'])})."
     dated = summary.tariff["reader"]["dated"]
     return f"At the prices of {summary.tariff['name']}" + (f", dated {dated}." if dated else ".")

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from memtrial.corpora.corpus import BUILT_IN
-from memtrial.report.bill_tables import RECALL_CAVEAT, bill_tables
+from memtrial.report.bill_tables import RECALL_CAVEAT, bill_tables, has_several_prices
 from memtrial.report.endpoint_tables import answer_tables, cost_tables, load_tables
 from memtrial.schema import defaults
 from memtrial.schema.manifest import CorpusInfo
 from memtrial.schema.records import MALFORMED
 from memtrial.schema.summary import Comparison, Row, Summary, unsteady
-from memtrial.schema.table import ABSENT, Table, count, counted, milliseconds, percent, signed, span
+from memtrial.schema.table import ABSENT, Table, count, counted, dollars, milliseconds, percent, signed, span
 from memtrial.scoring.before_after import CLAIM_RECALL, OVERFLOWS, comparisons_of
 from memtrial.strategies.text.tokenizers import ESTIMATE
 
@@ -30,6 +30,8 @@ _LINES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "llm_input_tokens": ("· own LLM input", _per_hundred),
     "llm_output_tokens": ("· own LLM output", _per_hundred),
     "embed_tokens": ("· embedding", _per_hundred),
+    "usd_cached": ("{bill}, US$ per 1,000 at {price}", dollars),
+    "usd_repaired": ("· after repairs", dollars),
     "evidence_recall": ("Evidence recall", percent),
 }
 
@@ -222,13 +224,13 @@ def before_after_tables(summary: Summary) -> list[Table]:
 
 
 def _before_after(summary: Summary, comparison: Comparison) -> Table:
-    rows = []
+    rows, price = [], "the log's prices" if has_several_prices(summary) else summary.tariff.get("name")
     for line in comparison.lines:
         label, spell = _LINES[line.figure]
         change = signed(line.change, " pt" if line.figure == "evidence_recall" else "%")
         claim = "" if line.claim is None else signed(line.claim, digits=0)
         figures = [spell(line.before), spell(line.after), change, span(line.interval)]
-        rows.append([label, *figures, claim, line.verdict or ""])
+        rows.append([label.format(bill=_bill_name(summary), price=price), *figures, claim, line.verdict or ""])
     paired = comparison.lines[0].probes
     columns, notes = ["", "Before", "After", "Change", "95% interval"], []
     if _is_built_in(summary.corpus) and any(line.claim for line in comparison.lines):
@@ -246,7 +248,26 @@ def _before_after(summary: Summary, comparison: Comparison) -> Table:
     if summary.corpus.model_labelled_topics:
         notes.append("Topics are model-labelled.")
     title = f"Before and after on {summary.corpus.title}: {comparison.before} → {comparison.after}"
-    return Table(title, columns, rows, [" ".join(notes)] if notes else [], text_columns=(0, 6))
+    paragraphs = _bill_warning(summary, comparison) + ([" ".join(notes)] if notes else [])
+    return Table(title, columns, rows, paragraphs, text_columns=(0, 6))
+
+
+def _bill_name(summary: Summary) -> str:
+    return "Uncached bill" if summary.settings.get("no_cache") else "Cached bill"
+
+
+def _bill_warning(summary: Summary, comparison: Comparison) -> list[str]:
+    """Fewer tokens read as a saving unless something says otherwise. Decisions go by the bill after repairs."""
+    lines = {line.figure: line for line in comparison.lines}
+    if (bill := lines.get("usd_repaired", lines.get("usd_cached"))) is None:
+        return []
+    name = _bill_name(summary).lower() + (" after repairs" if bill.figure == "usd_repaired" else "")
+    though = ", though tokens fall" if (lines["total_tokens"].change or 0) < 0 else ""
+    if bill.verdict == "no clear change":
+        return [f"The {name} shows no clear saving{though}."] if though else []
+    if round(bill.change or 0, 3) > 0:
+        return [f"No money is saved: the {name} goes UP by {percent(bill.change)}{though}."]
+    return []
 
 
 def _is_built_in(corpus: CorpusInfo) -> bool:

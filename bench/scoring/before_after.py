@@ -8,19 +8,22 @@ from msgspec.structs import replace
 
 from memtrial.schema.defaults import is_control
 from memtrial.schema.records import Timing
-from memtrial.schema.summary import Comparison, Line, Summary
+from memtrial.schema.summary import Comparison, Line, Summary, rows_by_name
 from memtrial.scoring import statistics
 from memtrial.scoring.recall import Score
 from memtrial.scoring.statistics import Clustered, Estimate, Floats
 from memtrial.strategies.errors import MemtrialError
 
 Totals = dict[str, Clustered]
-"""By the name of a `Score` field."""
+"""By the name of a `Score` field, or of one of `BILLS`."""
 CLAIMS = {"ttft_p50_ms": -0.50, "irrelevant_ratio": -0.71, "total_tokens": -0.40}
 """The changes that write-ups claim for moving from a full buffer to layered memory."""
 CLAIM_RECALL = 0.95
 """Sending nothing would meet every claim, so none is reproduced with less recall than this."""
 OVERFLOWS = "overflows the reader"
+BILLS = ("usd_cached", "usd_repaired")
+_DIRECTIONS = {"evidence_recall": ("lower", "higher"), **dict.fromkeys(BILLS, ("costs less", "costs more"))}
+"""The verdicts on a fall and on a rise, for the figures that the claim is silent on."""
 _COST_PARTS = ("prompt_tokens", "llm_input_tokens", "llm_output_tokens", "embed_tokens")
 
 
@@ -79,13 +82,32 @@ def compare(before: str, after: str, totals: dict[str, Totals], timings: Sequenc
 
     relevance = "irrelevant_ratio" if old["irrelevant_ratio"] or new["irrelevant_ratio"] else "evidence_precision"
     parts = [part for part in _COST_PARTS if old[part].mean or new[part].mean]
-    figures = [relevance, "total_tokens", *(parts if len(parts) > 1 else ()), "evidence_recall"]
+    bills = [bill for bill in BILLS if bill in new]
+    figures = [relevance, "total_tokens", *(parts if len(parts) > 1 else ()), *bills, "evidence_recall"]
     return _judged(Comparison(before, after, [_ttft_line(before, after, timings), *map(line, figures)]))
 
 
 def comparisons_of(summary: Summary) -> list[Comparison]:
     """A stored summary's comparisons, by today's rules."""
-    return [_judged(comparison) for comparison in summary.comparisons if not is_control(_spec(comparison.after))]
+    return [_judged(_with_bills(pair, summary)) for pair in summary.comparisons if not is_control(_spec(pair.after))]
+
+
+def _with_bills(comparison: Comparison, summary: Summary) -> Comparison:
+    """A summary that was stored without the bill's lines has their figures in its rows."""
+    if any(line.figure in BILLS for line in comparison.lines):
+        return comparison
+    rows, bills = rows_by_name(summary), []
+    for figure in BILLS if summary.corpus.is_agent_run else BILLS[:1]:
+        before, after = (getattr(rows.get(name), figure, None) for name in (comparison.before, comparison.after))
+        if before is None or after is None:
+            continue
+        # A row's interval is for its change against the baseline, and no other row.
+        is_paired = comparison.before == summary.bill_baseline
+        interval = rows[comparison.after].intervals.get(f"{figure}_change") if is_paired else None
+        line = _line(figure, before, after, change=Estimate(after / before - 1, interval) if before else None)
+        bills.append(line if interval else replace(line, verdict=None))
+    *others, recall = comparison.lines
+    return replace(comparison, lines=[*others, *bills, recall])
 
 
 def _judged(comparison: Comparison) -> Comparison:
@@ -134,13 +156,14 @@ def _line(figure: str, before: float | None = None, after: float | None = None, 
 
 def verdict(figure: str, change: Estimate | None) -> str | None:
     """A claim is reproduced only if the whole interval reaches it, and refuted only if none of it does."""
-    if figure not in CLAIMS and figure != "evidence_recall":
+    if figure not in CLAIMS and figure not in _DIRECTIONS:
         return None
     if change is None:
         return "not measured"
     if change.interval is None:
         return "too few dialogues"
     low, high = change.interval
-    if figure == "evidence_recall":
-        return "lower" if high < 0 else "higher" if low > 0 else "no clear change"
+    if figure in _DIRECTIONS:
+        fall, rise = _DIRECTIONS[figure]
+        return fall if high < 0 else rise if low > 0 else "no clear change"
     return "reproduced" if high <= CLAIMS[figure] else "not reproduced" if low > CLAIMS[figure] else "inconclusive"

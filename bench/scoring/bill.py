@@ -128,6 +128,11 @@ class Bill:
     def per_request(self, figure: str) -> Clustered:
         return Clustered(*(np.array([own[name] for own in self._sums.values()]) for name in (figure, "requests")))
 
+    def totals(self, *, repairs: bool) -> dict[str, Clustered]:
+        """The whole bill, under a row's names and in its unit."""
+        each = {f"usd_{way}": self.per_request(way) for way in (("cached", "repaired") if repairs else ("cached",))}
+        return {figure: Clustered(bill.sums * REQUESTS, bill.counts) for figure, bill in each.items()}
+
     def with_money(self, row: Row, *, calibrated: bool) -> Row:
         billed = self.per_request("billed_tokens").mean
         row = replace(

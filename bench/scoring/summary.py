@@ -55,6 +55,7 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
             bills[arm.name].add(case.dialogue, costs(replayed, scores, tariff, calls))
     recorded, independent = recorded_bill.row(), len(set(transcripts))
     totals = {name: own.totals() for name, own in sums.items()}
+    billed = {name: totals[name] | bill.totals(repairs=manifest.corpus.is_agent_run) for name, bill in bills.items()}
 
     before = pairs[0][0] if pairs and pairs[0][0] in bills else None
     bill_baseline = "buffer" if "buffer" in bills else before
@@ -83,7 +84,7 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
         capped_buffer=manifest.capped_buffer,
         reference_spread=_reference_spread(timings),
         rows=rows,
-        comparisons=[compare(*pair, totals, timings) for pair in pairs if set(pair) <= set(totals)],
+        comparisons=[compare(*pair, billed, timings) for pair in pairs if set(pair) <= set(totals)],
         tariff=manifest.tariff,
         load=[_load_row(loads[name, level]) for name in totals for level in manifest.settings["concurrency"]],
         answers=answer_summary(manifest, database),
