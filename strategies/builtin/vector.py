@@ -1,12 +1,12 @@
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from itertools import islice, takewhile
 from typing import Annotated
 
+from cachetools import LRUCache
 from pydantic import Field
 
 from memtrial.strategies import Query, Selection, Services, Strategy, Turn, Whole
-from memtrial.strategies.builtin.cached import RecallCache
-from memtrial.strategies.text.search import NearestIndex
+from memtrial.strategies.text.search import NearestIndex, Search
 
 _SHORT_TURN_TOKENS = 24
 
@@ -25,24 +25,29 @@ class Vector(Strategy):
         self._limit = services.count_limit(turns, 5)
         self._expected = min(self._limit, 32 + (services.budget or 1000) // _SHORT_TURN_TOKENS)
         self._floor = floor
-        self._cache = RecallCache(services, cache)
+        self._searches: LRUCache[str, Search] = LRUCache(cache)
         self._index = NearestIndex()
 
     def observe(self, turn: Turn) -> None:
-        self._cache.clear()
         if turn.content.strip():
             self._index.add(turn.id, self._services.embed([turn.content])[0])
 
     def forget(self, turn_ids: Collection[str]) -> None:
-        self._cache.clear()
         self._index.remove(turn_ids)
 
     def recall(self, query: Query) -> Iterable[Selection]:
-        return self._cache.get(Query(query.search_text), self._search)
-
-    def _search(self, query: Query) -> Iterator[Whole]:
         if not self._index:
-            return iter(())
-        nearest = self._index.nearest(self._services.embed_query(query.text), self._expected)
+            return ()
+        nearest = self._index.nearest(self._search_for(query.search_text), self._expected)
         close = takewhile(lambda found: found[1] >= self._floor, islice(nearest, self._limit))
         return (Whole(turn_id) for turn_id, _ in close)
+
+    def _search_for(self, text: str) -> Search:
+        if not self._searches.maxsize:
+            return Search(self._services.embed_query(text))
+        if text in self._searches:
+            self._services.charge(cache_hits=1)
+        else:
+            self._services.charge(cache_misses=1)
+            self._searches[text] = Search(self._services.embed_query(text))
+        return self._searches[text]

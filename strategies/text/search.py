@@ -4,6 +4,7 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import faiss
@@ -24,6 +25,7 @@ _STEP_EVERY = 32
 _LINKS = 24
 _BUILD_BREADTH = 64
 _SEARCH_BREADTH = 192
+_ONE = np.ones((1, 1), np.float32)
 
 
 class Column:
@@ -88,11 +90,24 @@ class KeywordIndex:
         return Matches(own, nearby[_REACH:-_REACH], total)
 
 
+@dataclass(slots=True)
+class Search:
+    """A query's vector and what one index has scored for it. It may be used again after any write to that index."""
+
+    vector: Vectors
+    scored: tuple[NDArray[np.int64], Vectors] = field(
+        default_factory=lambda: (np.empty(0, np.int64), np.empty(0, np.float32))
+    )
+    """The rows' serial numbers, and their similarities."""
+
+
 class NearestIndex:
     def __init__(self, exact_up_to: int = EXACT_UP_TO) -> None:
         self._exact_up_to = exact_up_to
         self._keys: list[str] = []
         self._vectors = Column()
+        self._serials = Column(np.int64)
+        self._added = 0
         self._graph: Any = None
 
     def __len__(self) -> int:
@@ -100,6 +115,8 @@ class NearestIndex:
 
     def add(self, key: str, vector: Vectors) -> None:
         self._vectors.append(vector)
+        self._serials.append(self._added)
+        self._added += 1
         self._keys.append(key)
         if len(self) > self._exact_up_to and len(self) % _STEP_EVERY == 0:
             if self._graph is None:
@@ -112,25 +129,47 @@ class NearestIndex:
         kept = [row for row, key in enumerate(self._keys) if key not in keys]
         if len(kept) < len(self):
             self._vectors.keep(kept)
+            self._serials.keep(kept)
             self._keys, self._graph = [self._keys[row] for row in kept], None
 
-    def nearest(self, vector: Vectors, expected: int) -> Iterator[tuple[str, float]]:
+    def nearest(self, search: Search, expected: int) -> Iterator[tuple[str, float]]:
         """Every key with its similarity, nearest first. Reading past `expected` costs another search."""
         given: set[int] = set()
         while len(given) < len(self._keys):
-            for similarity, row in self._search(vector[None], expected):
+            for similarity, row in self._search(search, expected):
                 if row not in given:
                     given.add(row)
                     yield self._keys[row], similarity
             expected *= 4
 
-    def _search(self, query: Vectors, count: int) -> Iterable[tuple[float, int]]:
+    def _search(self, search: Search, count: int) -> Iterable[tuple[float, int]]:
         if self._graph is None or count > _SEARCH_BREADTH:
-            return _exact(query, self._vectors.values, count)
+            # As vectors of one dimension, the similarities rank as the rows do, ties included.
+            return _exact(_ONE, self._similarities(search)[:, None], count)
+        query = search.vector[None]
         found = [(similarity, row) for similarity, row in _pairs(*self._graph.search(query, count)) if row >= 0]
         if (linked := self._graph.ntotal) < len(self):
             found += [(near, row + linked) for near, row in _exact(query, self._vectors.values[linked:], count)]
         return sorted(found, reverse=True)[:count]
+
+    def _similarities(self, search: Search) -> Vectors:
+        """One for each row. Only the rows that were added since the search's last use are scored."""
+        (scored, known), serials = search.scored, self._serials.values
+        if len(scored) and np.searchsorted(serials, scored[-1], "right") < len(scored):
+            known = known[np.isin(scored, serials)]
+        similarities = np.concatenate([known, _inner_products(search.vector, self._vectors.values[len(known) :])])
+        search.scored = serials, similarities
+        return similarities
+
+
+def _inner_products(vector: Vectors, vectors: Vectors) -> Vectors:
+    """Row by row: a matrix product rounds a row by its place among the others, which would reorder ties."""
+    count, width = vectors.shape
+    query = np.ascontiguousarray(vector, np.float32).reshape(width)
+    products, rows = np.empty(count, np.float32), np.arange(count, dtype=np.int64)
+    arrays: list[NDArray[Any]] = [products, query, vectors, rows]
+    faiss.fvec_inner_products_by_idx(*map(faiss.swig_ptr, arrays), width, 1, count)  # type: ignore[attr-defined]
+    return products
 
 
 def _exact(query: Vectors, vectors: Vectors, count: int) -> Iterable[tuple[float, int]]:

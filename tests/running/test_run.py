@@ -141,9 +141,10 @@ def test_records_from_a_newer_version_are_refused(home):
     assert "newer memtrial" in cli("run", *QUICK, "--out", "run").stderr
 
 
-def test_repeated_questions_hit_the_cache_only_on_request(home):
+def test_repeated_questions_hit_the_cache_across_writes(home):
     def hits(rate):
         run = memtrial.run(strategies=["vector"], reader="none", limit=1, timed=0, repeat_rate=rate)
         return run.summary.cache_hits[0]
 
-    assert (hits(0), hits(1)) == (0, 0.5)
+    # One question in ten of this dialogue repeats by itself.
+    assert (hits(0), hits(1)) == (0.1, 0.55)
