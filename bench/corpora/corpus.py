@@ -2,10 +2,11 @@
 
 import hashlib
 import heapq
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from random import Random
 from typing import Literal
@@ -22,8 +23,9 @@ from memtrial.corpora.visits import chain_visits
 from memtrial.logs.checkpoints import is_postgres
 from memtrial.logs.reader import Advance
 from memtrial.logs.sources import is_hub_id
-from memtrial.schema.dialogue import Case, Notes
+from memtrial.schema.dialogue import Case, Notes, Probe
 from memtrial.schema.settings import Settings
+from memtrial.strategies import Turn
 from memtrial.strategies.engine.services import Chat
 from memtrial.strategies.errors import MemtrialError
 
@@ -205,11 +207,20 @@ def _sample(cases: Iterable[Case], size: int, seed: int) -> Iterator[Case]:
 
 
 def _with_repeats(case: Case, rate: float, seed: int) -> Case:
-    draw = Random(f"{seed}:{without_file(case.dialogue.id)}")
-    probes, labels = [], dict(case.labels)
-    for probe in case.dialogue.probes:
-        probes.append(probe)
-        if draw.random() < rate:
-            probes.append(replace(probe, id=f"{probe.id}/again"))
-            labels[probes[-1].id] = labels[probe.id]
-    return replace(case, dialogue=replace(case.dialogue, probes=tuple(probes)), labels=labels)
+    """A question returns just before a later one, drawn at random. A tool step, or the last question, at once."""
+    draw, probes = Random(f"{seed}:{without_file(case.dialogue.id)}"), case.dialogue.probes
+    questions = [number for number, probe in enumerate(probes) if probe.current[0].role == "user"]
+    places, labels = [[probe] for probe in probes], dict(case.labels)
+    # Rounded at random, so that short dialogues keep the rate too.
+    repeated = draw.sample(list(enumerate(probes)), int(rate * len(probes) + draw.random()))
+    for number, probe in repeated:
+        name = f"{probe.id}/again"
+        labels[name] = labels[probe.id]
+        if probe.current[0].role == "user" and number < questions[-1]:
+            later = questions[draw.randrange(bisect_right(questions, number), len(questions))]
+            at = probes[later].at
+            time = probes[later].query.time or (case.dialogue.turns[at - 1].time if at else None)
+            places[later].insert(0, Probe(name, at, (Turn("question", "user", probe.query.text, time=time),)))
+        else:
+            places[number].append(replace(probe, id=name))
+    return replace(case, dialogue=replace(case.dialogue, probes=tuple(chain.from_iterable(places))), labels=labels)

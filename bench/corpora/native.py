@@ -11,7 +11,7 @@ from memtrial.corpora.probes import recorded_usage
 from memtrial.logs.dialogues import DialogueReader, Logged
 from memtrial.logs.json_records import Record
 from memtrial.logs.limits import DIALOGUE_TURNS, MESSAGE_CHARACTERS, BadRecord
-from memtrial.schema.dialogue import Case, Dialogue, Fact, Mark, Probe, ProbeLabels, Usage
+from memtrial.schema.dialogue import Case, Dialogue, Fact, Mark, Probe, ProbeLabels, Usage, current_positions
 from memtrial.strategies import ToolCall, Turn
 from memtrial.strategies.engine.history import History
 from memtrial.strategies.messages.turn import NO_RULES, Role, Rules
@@ -127,7 +127,11 @@ def read(record: Record, reader: DialogueReader) -> Iterator[Logged | Case]:
         raise BadRecord("two probes have the same id")
     probes = sorted((probe for probe, _ in pairs), key=lambda probe: probe.at)
     if per_call:
-        probes = [replace(call, usage=usage.get(call.at + len(call.current))) for call in probes]
+        # A question from outside the dialogue has no reply, and so no usage.
+        probes = [
+            replace(call, usage=usage.get(own.stop)) if (own := current_positions(dialogue, call)) else call
+            for call in probes
+        ]
     # The requests of `--per turn` are not the calls that a recorded total counts.
     total = None if reader.settings.per == "turn" else written.recorded_input_tokens
     dialogue = replace(dialogue, probes=tuple(probes), recorded_input_tokens=total)
