@@ -251,6 +251,20 @@ def result_forms() -> str:
     return f"`python scripts/result_forms.py {found['corpus']}{sample}`\n\n{table}"
 
 
+def lru_cache() -> str:
+    cells = [
+        [
+            f"{run['repeat_rate']:.0%}",
+            *(f"{run[figure]:,}" for figure in ("probes", "repeats", "hits", "hits_after_a_write")),
+            *(f"{run[side] / run['probes']:.2f}" for side in ("off_cpu_ms", "on_cpu_ms")),
+            signed(run["on_cpu_ms"] / run["off_cpu_ms"] - 1),
+        ]
+        for run in summary("lru-cache")["runs"]
+    ]
+    columns = ["Repeat rate", "Probes", "Repeats", "Hits", "Hits after a write", "No cache, ms", "Cache, ms", "Change"]
+    return f"`python scripts/lru_cache.py`\n\n{grid(Table('', columns, cells))}"
+
+
 BLOCKS = {
     "api": api_reference.reference,
     "audit": audit,
@@ -273,6 +287,7 @@ BLOCKS = {
     "large-log": large_log,
     "large-transcripts": large_transcripts,
     "large-request-log": large_request_log,
+    "lru-cache": lru_cache,
     "warm-ttft": warm_ttft,
     "gate-trials": gate_trials,
     "headline": headline,
