@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from helpers import START, chat, memory_of, ranked, services
+from helpers import START, chat, memory_of, ranked, services, tool_use
 
 from memtrial import MemtrialError
 from memtrial.strategies import Query, Turn
@@ -77,6 +77,27 @@ def test_a_short_history_gives_only_clear_matches():
     assert ranked(memory, "kayak leaks") == ["t0"]
     assert ranked(memory, "a train to the coast") == []
     assert len(ranked(memory_of("hybrid:without=stopping", chat("a b", "c d")), "a train")) == 2
+
+
+def agent_with(results):
+    lookups = tool_use("call", *(f"row{n}" for n in range(results)))
+    return memory_of("hybrid", [*chat(*["my kayak leaks"] * 3, *SMALL_TALK), *lookups], services(budget=1000))
+
+
+def test_a_history_of_tool_use_gives_a_user_two_clear_matches_and_no_guess():
+    assert ranked(agent_with(results=4), "a train to the coast") == []
+    found = ranked(agent_with(results=4), "kayak leaks")
+    assert len(found) == 2
+    assert set(found) < {"t0", "t1", "t2"}
+
+
+def test_a_history_of_tool_use_gives_two_guesses_to_a_user_who_recollects():
+    assert len(ranked(agent_with(results=4), "Remind me what you said earlier about the deposit.")) == 2
+
+
+def test_guesses_go_on_in_a_loop_and_where_tools_are_rare():
+    assert len(list(agent_with(results=4).recall(Query("a train to the coast", step="timetable")))) > 10
+    assert len(ranked(agent_with(results=3), "a train to the coast")) > 10
 
 
 def test_a_forgotten_turn_is_not_found():

@@ -27,6 +27,7 @@ _RETIRED = ("reply",)
 
 _SHORT_HISTORY = 30
 _TURNS_PER_GUESS = 4
+_TURNS_PER_RARE_RESULT = 25
 _CLEAR_SIMILARITY = 0.6
 _CLEAR_COVERAGE = 0.6
 _CLEAR_MATCHES = 2
@@ -71,38 +72,42 @@ class Hybrid(Strategy):
                 self._add(turn, vector)
 
     def search(self, query: Query) -> Search:
-        subject, speakers = self.index.subject(query.text)
+        subject, speakers = self.index.subject(query.search_text)
         vector = self._services.shared_embedding(subject, query=True)
         return self.index.search(query, subject, speakers, vector, acts_of(vector, self._services))
 
     def recall(self, query: Query) -> Iterator[Selection]:
         if not self.index.turns:
             return
-        query = Query(query.search_text, query.time)
         search, scores = self.search(query), self._priors.values.copy()
         for name, values in self.index.signals(search):
             if name not in self._off:
                 scores += np.float32(WEIGHTS[name]) * values
         for row in islice(self._worth_sending(search, scores), self._limit):
             turn = self.index.turns[row]
-            yield matching_records(turn, query.text) if turn.role == "tool" else Whole(turn.id)
+            yield matching_records(turn, query.search_text) if turn.role == "tool" else Whole(turn.id)
 
     def _worth_sending(self, search: Search, scores: Vectors) -> Iterator[int]:
         """Some turn always ranks first. The shorter the history, the more likely that it is no answer at all."""
-        asked = search.query.text
-        guesses = max(0, len(scores) - _SHORT_HISTORY) // _TURNS_PER_GUESS
+        asked, best = search.query.search_text, _best_first(scores)
         if "stopping" in self._off:
-            guesses = len(scores)
-        elif not subject_terms(asked) and not asks(asked):
+            yield from best
             return
-        elif guesses < _SHORT_HISTORY and search.acts["recollection"] > _RECOLLECTS:
-            guesses += _CLEAR_MATCHES
-        best = _best_first(scores)
+        if not subject_terms(asked) and not asks(asked):
+            return
+        guesses = max(0, len(scores) - _SHORT_HISTORY) // _TURNS_PER_GUESS
+        recalled = _CLEAR_MATCHES * (search.acts["recollection"] > _RECOLLECTS)
+        if not search.query.step and self.index.tool_results * _TURNS_PER_RARE_RESULT >= len(scores):
+            # An agent's user seldom needs more of an earlier task than the values that `focus` carries over.
+            guesses, matches = recalled, _CLEAR_MATCHES
+        else:
+            guesses += recalled * (guesses < _SHORT_HISTORY)
+            matches = _CLEAR_MATCHES - guesses
         yield from islice(best, guesses)
-        if guesses < _CLEAR_MATCHES:
+        if matches > 0:
             covered = search.keywords.own > _CLEAR_COVERAGE * search.keywords.rarity
             clear = covered | (search.similarity > _CLEAR_SIMILARITY)
-            yield from islice((row for row in best if clear[row]), _CLEAR_MATCHES - guesses)
+            yield from islice((row for row in best if clear[row]), matches)
 
 
 def _best_first(scores: Vectors) -> Iterator[int]:

@@ -60,6 +60,7 @@ class SignalIndex:
         self.turns: list[Turn] = []
         self.vectors = Column()
         self.traits = Column()
+        self.tool_results = 0
         self._keywords = KeywordIndex()
         self._speaker_numbers: dict[str, int] = {}
         self._speakers = Column(np.int32)
@@ -99,6 +100,7 @@ class SignalIndex:
         self._keywords.add(found)
         self.vectors.append(vector)
         self.turns.append(turn)
+        self.tool_results += turn.role == "tool"
 
     def subject(self, text: str) -> tuple[str, list[int]]:
         """The question without the speakers' names, which would match every greeting, and who was named."""
@@ -116,7 +118,7 @@ class SignalIndex:
     def signals(self, search: Search) -> Iterator[Signal]:
         """Those that depend on the question. One that would be the same for all turns is left out."""
         keywords, meaning = _standardised(search.keywords.own), _standardised(search.similarity)
-        match = keywords + meaning
+        match, asked = keywords + meaning, search.query.search_text
         yield "keywords", keywords
         yield "meaning", meaning
         yield "neighbours", _standardised(search.keywords.nearby)
@@ -124,10 +126,10 @@ class SignalIndex:
             yield "visit", _standardised(np.maximum.reduceat(match, self._visit_starts.values))[self._visits.values]
         if len(search.speakers) == 1:
             yield "speaker", self._speakers.values == search.speakers[0]
-        elif not search.speakers and first_person_count(search.query.text) and not addresses_someone(search.query.text):
+        elif not search.speakers and first_person_count(asked) and not addresses_someone(asked):
             yield "speaker", self._users.values
         yield "when", self._tells_when.values * np.float32(max(search.acts["asks-when"], 0))
-        if (now := search.query.time or self.turns[-1].time) and (named := periods(search.query.text, now)):
+        if (now := search.query.time or self.turns[-1].time) and (named := periods(asked, now)):
             times = self._times.values
             within = [
                 (times >= start.timestamp() - _PLANNED_AHEAD) & (times < end.timestamp() + _TOLD_AFTERWARDS)
