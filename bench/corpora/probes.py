@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 
 from memtrial.corpora.code_facts import CodeFinder, works_on_code
+from memtrial.corpora.rare_words import RareWords
 from memtrial.corpora.value_facts import LONGEST_VALUE, ValueFinder
 from memtrial.schema.dialogue import Case, Dialogue, Mark, Probe, ProbeLabels, Usage
 from memtrial.strategies import Turn
@@ -45,18 +46,19 @@ def probed_case(
     return Case(replace(dialogue, probes=probes), {}, tuple(topics) if any(topics) else (), marks, per_call=True)
 
 
-def with_labels(case: Case) -> Case:
+def with_labels(case: Case, rare: RareWords | None = None) -> Case:
     """Derives those of a case that has none."""
     if case.labels or not case.dialogue.probes:
         return case
-    labeller, topics = CallLabeller(case.dialogue, in_text="actions in text" in case.marks), case.turn_topics
+    labeller = CallLabeller(case.dialogue, in_text="actions in text" in case.marks, rare=rare)
+    topics = case.turn_topics
     labels = {probe.id: labeller.labels(probe, topics[probe.at] if topics else ()) for probe in case.dialogue.probes}
     return replace(case, labels=labels)
 
 
-def with_derived_facts(case: Case) -> Case:
+def with_derived_facts(case: Case, rare: RareWords | None = None) -> Case:
     """A probe's facts become those of all replies to its user turn. Its topics stay."""
-    turns, values, labels = case.dialogue.turns, ValueFinder(case.dialogue), {}
+    turns, values, labels = case.dialogue.turns, ValueFinder(case.dialogue, rare), {}
     for probe in case.dialogue.probes:
         end = next((n for n in range(probe.at + 1, len(turns)) if turns[n].role == "user"), len(turns))
         replies = [n for n in range(probe.at + 1, end) if turns[n].role == "assistant"]
@@ -97,9 +99,9 @@ def _call_probes(dialogue: Dialogue, usage: Mapping[int, Usage]) -> tuple[Probe,
 class CallLabeller:
     """Takes a dialogue's calls in order."""
 
-    def __init__(self, dialogue: Dialogue, *, in_text: bool) -> None:
+    def __init__(self, dialogue: Dialogue, *, in_text: bool, rare: RareWords | None = None) -> None:
         self._turns = dialogue.turns
-        self._values = ValueFinder(dialogue)
+        self._values = ValueFinder(dialogue, rare)
         self._code = CodeFinder(dialogue)
         self._on_code = works_on_code(self._turns)
         self._in_text = in_text

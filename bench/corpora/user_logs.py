@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from memtrial.corpora import native
 from memtrial.corpora.long_chats import locomo_case, longmemeval_case
-from memtrial.corpora.probes import probed_case
+from memtrial.corpora.probes import probed_case, with_derived_facts, with_labels
+from memtrial.corpora.rare_words import RareWords, is_caseless
 from memtrial.corpora.task_dialogues import crosswoz_case, sgd_case
 from memtrial.logs.dialogues import Format, Logged
 from memtrial.logs.limits import NotALog
@@ -37,10 +38,35 @@ _LABELLED = {
 }
 _FILE = re.compile(r"\A.*:(?=dialogue-\d+(?:[~+]|\Z))", re.DOTALL)
 _NOTES_IN_AN_ERROR = 3
+_CHARACTERS_READ_AHEAD = 5_000_000
 
 
 def read_logs(paths: Sequence[Settings], notes: Notes, advance: Advance | None = None) -> Iterator[Case]:
     """As one corpus, in which ids are unique. One without an id gets its file's name and a number."""
+    rare = RareWords()
+    for batch in _batches(_cases(paths, notes, advance)):
+        for case, needs_rare_words in batch:
+            if needs_rare_words:
+                rare.count(case.dialogue.turns)
+        for case, needs_rare_words in batch:
+            derive = with_labels if case.per_call else with_derived_facts
+            yield derive(case, rare) if needs_rare_words else case
+
+
+def _batches(cases: Iterable[tuple[Case, bool]]) -> Iterator[list[tuple[Case, bool]]]:
+    """Only the dialogues that follow a case tell which of its words are rare. No other case waits for them."""
+    batch, size = [], 0
+    for case, needs_rare_words in cases:
+        batch.append((case, needs_rare_words))
+        size += sum(len(turn.content) for turn in case.dialogue.turns)
+        if not batch[0][1] or size > _CHARACTERS_READ_AHEAD:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _cases(paths: Sequence[Settings], notes: Notes, advance: Advance | None) -> Iterator[tuple[Case, bool]]:
+    """Each with whether its facts are to be derived from a script without capitals."""
     taken: Counter[str] = Counter()
     refusals: list[NotALog] = []
     for file, found in read_dialogues(paths, _LABELLED, notes, refusals, advance):
@@ -56,9 +82,10 @@ def read_logs(paths: Sequence[Settings], notes: Notes, advance: Advance | None =
         if not found.dialogue.id and (stem := _stem(file, paths)):
             name = f"{stem}:{name}"
         if isinstance(found, Logged):
-            yield _case(found, name, paths[0].per)
+            is_chat = not found.dialogue.agent
+            yield _case(found, name, paths[0].per), is_chat and is_caseless(found.dialogue.turns)
         else:
-            yield found if name == found.dialogue.id else renamed(found, name)
+            yield (found if name == found.dialogue.id else renamed(found, name)), False
     if not taken:
         counted = "".join(f"; {n} {what}" for what, n in notes.most_common(_NOTES_IN_AN_ERROR) if n)
         raise MemtrialError("\n".join([f"{paths[0].corpus} holds no dialogue{counted}", *map(str, refusals)]))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Set
 from functools import cached_property, lru_cache
 from itertools import accumulate, islice
 
+from memtrial.corpora.rare_words import RareWords, has_caseless_letter
 from memtrial.schema.dialogue import Dialogue, Fact
 from memtrial.strategies import Turn
 from memtrial.strategies.text.entities import entities
@@ -62,7 +63,7 @@ def _proper_words(text: str) -> frozenset[str]:
 
 
 class ValueFinder:
-    def __init__(self, dialogue: Dialogue) -> None:
+    def __init__(self, dialogue: Dialogue, rare: RareWords | None = None) -> None:
         self._turns = dialogue.turns
         self._given = fold(f"{dialogue.system}\n{dialogue.tools}")
         self._texts = [fold(turn.content) for turn in self._turns]
@@ -71,6 +72,9 @@ class ValueFinder:
         self._starts = [0, *accumulate(len(text) + 1 for text in self._texts)]
         self._field_values: dict[str, None] = {}
         self._indexed = 0
+        # Where tools' fields hold the names, rare words add mostly filler.
+        fields = (value for turn in self._turns for value in _json_values(turn))
+        self._rare = rare if rare and not any(map(has_caseless_letter, fields)) else None
 
     def facts(self, at: int, replies: Iterable[int], sent: Set[int]) -> tuple[Fact, ...]:
         """What these replies used that a turn before `at` holds, and no turn in `sent` does."""
@@ -118,22 +122,31 @@ class ValueFinder:
         recent = islice(reversed(self._field_values), _RECENT_VALUES) if spoken else ()
         echoed = [value for value in recent if value in spoken and holds(spoken, value)]
         found = {*_json_values(turn), *echoed, *entities(turn.text), *self._mentions[position]}
+        if self._rare:
+            runs = self._rare.repeated(spoken, lambda run: self._first_speaker(run, position))
+            # A field's or a name's own bounds are surer than a run's.
+            found |= {run for run in runs if not any(len(value) > 1 and holds(run, value) for value in found)}
         found = {value for value in found if not _TOO_COMMON.fullmatch(value) and len(value) <= LONGEST_VALUE}
         # "Diego" and "8th" are parts of "San Diego" and "March 8th", not facts of their own.
         every = "\0".join(found)
         whole = (v for v in found if every.count(v) == 1 or not any(v != other and holds(other, v) for other in found))
         return sorted(value for value in whole if value not in self._given or not holds(self._given, value))
 
+    def _first_speaker(self, words: str, before: int) -> str | None:
+        return next((self._turns[position].role for position in self._holders(words, before)), None)
+
     def _sources(self, value: str, before: int) -> list[tuple[int, str]]:
         if key := self._mentions[before].get(value):
             return [found for found in self._by_key[key] if found[0] < before]
-        sources, start = [], 0
+        return [(position, value) for position in self._holders(value, before)]
+
+    def _holders(self, value: str, before: int) -> Iterator[int]:
+        start = 0
         while (start := self._joined.find(value, start, self._starts[before])) >= 0:
             position = bisect_right(self._starts, start) - 1
             if holds(self._texts[position], value):
-                sources.append((position, value))
+                yield position
             start = self._starts[position + 1]
-        return sources
 
 
 def _fact(sources: list[tuple[int, str]]) -> Fact:
