@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 import pytest
-from helpers import START, chat, memory_of, ranked, services, tool_use
+from helpers import START, WordEmbedder, chat, count_words, memory_of, ranked, services, tool_use
 
 from memtrial import MemtrialError
-from memtrial.strategies import Query, Turn
+from memtrial.strategies import Query, Services, Turn
 from memtrial.strategies.text.dates import periods
 from memtrial.strategies.text.embedders import unit_length
 from memtrial.strategies.text.search import KeywordIndex, NearestIndex, Search
@@ -36,12 +36,11 @@ def test_the_graph_finds_nearly_all_of_the_exact_neighbours_and_misses_no_key():
     assert (keys[0], sorted(keys[1:], key=int)) == ("new", [str(row) for row in range(1500) if row != 7])
 
 
-def test_keywords_favour_rare_terms_and_reach_two_texts_each_way():
+def test_keywords_favour_rare_terms():
     index = KeywordIndex()
     for text in ["common"] * 4 + ["rare"] + ["common"] * 4:
         index.add([text])
     assert index.match(["common", "rare"]).own.argmax() == 4
-    assert np.flatnonzero(index.match(["rare"]).nearby).tolist() == [2, 3, 4, 5, 6]
 
 
 def said(*lines):
@@ -98,6 +97,56 @@ def test_a_history_of_tool_use_gives_two_guesses_to_a_user_who_recollects():
 def test_guesses_go_on_in_a_loop_and_where_tools_are_rare():
     assert len(list(agent_with(results=4).recall(Query("a train to the coast", step="timetable")))) > 10
     assert len(ranked(agent_with(results=3), "a train to the coast")) > 10
+
+
+class KnowsBoats(WordEmbedder):
+    """Only as a word on its own is a kayak a boat, so no turn's vector gives that away."""
+
+    def __init__(self):
+        self.texts = []
+
+    def embed(self, texts):
+        self.texts += texts
+        return super().embed(["boat" if text == "kayak" else text for text in texts])
+
+
+def wordy(spec, length, embedder):
+    words = ["".join(letters) + "x" for letters in product("bdfgk", repeat=4)]
+    texts = [f"{words[2 * n]} {words[2 * n + 1]}" for n in range(length)]
+    texts[40] = "bought kayak"
+    return memory_of(spec, chat(*texts), Services(count_words, embedder))
+
+
+def test_a_long_history_is_searched_by_related_words_even_after_forgetting():
+    assert "t40" not in ranked(wordy("hybrid:without=related+meaning+neighbours", 300, KnowsBoats()), "boat?")
+    memory = wordy("hybrid:without=meaning+neighbours", 300, embedder := KnowsBoats())
+    assert "t40" in ranked(memory, "boat?")
+    embedder.texts.clear()
+    memory.forget({"t2"})
+    assert embedder.texts == []
+    assert "t40" in ranked(memory, "boat?")
+
+
+@pytest.mark.parametrize(("length", "words"), [(140, 0), (300, 256)])
+def test_only_a_long_history_has_its_users_words_embedded_and_each_once(length, words):
+    wordy("hybrid", length, embedder := KnowsBoats())
+    assert len(embedder.texts) == len(set(embedder.texts)) == length + words
+
+
+def test_an_answer_is_found_by_the_words_of_its_question():
+    turns = chat(*SMALL_TALK[:40], "which kayak", "the red", *SMALL_TALK[40:])
+    assert ranked(memory_of("hybrid:without=meaning+neighbours+traits", turns), "kayak?")[:2] == ["t40", "t41"]
+
+
+def test_of_like_turns_the_one_amid_talk_of_the_subject_comes_first():
+    turns = chat(*SMALL_TALK[:20], "kayak trip", "so nice", "same words", *SMALL_TALK[20:], "same words")
+    found = ranked(memory_of("hybrid:turns=99,without=keywords+traits+stopping", turns), "kayak?")
+    assert found.index("t22") < found.index("t83")
+
+
+@pytest.mark.parametrize("part", ["reply", "visit", "when"])
+def test_a_retired_part_can_still_be_named(part):
+    assert ranked(memory_of(f"hybrid:without={part}", chat("my kayak leaks", "so sorry")), "kayak leaks") == ["t0"]
 
 
 def test_a_forgotten_turn_is_not_found():

@@ -15,17 +15,18 @@ from memtrial.strategies.text.cues import asks, subject_terms
 from memtrial.strategies.text.embedders import Vectors
 from memtrial.strategies.text.search import Column
 
-# Log-odds that a turn is evidence, from scripts/fit_weights.py.
+# Log-odds that a turn is evidence, from scripts/fit_search.py.
 WEIGHTS = {
-    "keywords": 0.06, "meaning": 0.68, "neighbours": 0.48, "visit": 0.41, "speaker": 2.66, "when": 0.22, "date": 2.97,
-    "first person": 0.48, "novelty": 0.51, "lateness": -0.26, "question": -0.65, "length": 0.01, "identifiers": 1.58,
-    "tool result": 0.72,
+    "keywords": 0.68, "meaning": 0.29, "neighbours": 0.63, "speaker": 2.75, "date": 2.94, "first person": 0.53,
+    "novelty": 0.47, "lateness": -0.33, "question": -0.55, "length": -0.2, "identifiers": 1.73, "tool result": 0.92,
 }  # fmt: skip
-PARTS = (*(name for name in WEIGHTS if name not in TRAITS), "traits", "cost", "stopping")
-_RETIRED = ("reply",)
+PARTS = (*(name for name in WEIGHTS if name not in TRAITS), "related", "traits", "cost", "stopping")
+_RETIRED = ("reply", "visit", "when")
 """Names that `without` still takes, of signals that are no longer used."""
 
 _SHORT_HISTORY = 30
+_LONG_HISTORY = 150
+"""Related words repay their embedding only where there is much to search."""
 _TURNS_PER_GUESS = 4
 _TURNS_PER_RARE_RESULT = 25
 _CLEAR_SIMILARITY = 0.6
@@ -48,12 +49,14 @@ class Hybrid(Strategy):
         self._off = switched_off(without, (*PARTS, *_RETIRED))
         self._trait_weights = np.array([WEIGHTS[name] * ("traits" not in self._off) for name in TRAITS])
         self._trait_weights[TRAITS.index("length")] -= "cost" not in self._off
-        self.index = SignalIndex()
+        self.index = SignalIndex(services.embed)
         self._priors = Column()
 
     def observe(self, turn: Turn) -> None:
         if not turn.text.strip():
             return
+        if len(self.index.turns) >= _LONG_HISTORY and "related" not in self._off:
+            self.index.vocabulary.learn()
         if turn.role == "tool":
             # Tool traffic is long, and found by its values or by the words around it, so it is not worth embedding.
             if self.index.turns:
@@ -62,19 +65,20 @@ class Hybrid(Strategy):
             self._add(turn, self._services.shared_embedding(turn.content))
 
     def _add(self, turn: Turn, vector: Vectors) -> None:
-        self.index.add(turn, vector, self._services.turn_tokens(turn), acts_of(vector, self._services)["tells-when"])
+        self.index.add(turn, vector, self._services.turn_tokens(turn))
         self._priors.append(self.index.traits.values[-1] @ self._trait_weights)
 
     def forget(self, turn_ids: Collection[str]) -> None:
-        old, self.index, self._priors = self.index, SignalIndex(), Column()
+        old, self.index, self._priors = self.index, SignalIndex(self._services.embed), Column()
         for turn, vector in zip(old.turns, old.vectors.values, strict=True):
             if turn.id not in turn_ids:
                 self._add(turn, vector)
+        self.index.vocabulary.inherit(old.vocabulary)
 
     def search(self, query: Query) -> Search:
         subject, speakers = self.index.subject(query.search_text)
         vector = self._services.shared_embedding(subject, query=True)
-        return self.index.search(query, subject, speakers, vector, acts_of(vector, self._services))
+        return Search(query, subject, speakers, vector, self.index.vectors.values @ vector)
 
     def recall(self, query: Query) -> Iterator[Selection]:
         if not self.index.turns:
@@ -96,7 +100,7 @@ class Hybrid(Strategy):
         if not subject_terms(asked) and not asks(asked):
             return
         guesses = max(0, len(scores) - _SHORT_HISTORY) // _TURNS_PER_GUESS
-        recalled = _CLEAR_MATCHES * (search.acts["recollection"] > _RECOLLECTS)
+        recalled = _CLEAR_MATCHES * (acts_of(search.vector, self._services)["recollection"] > _RECOLLECTS)
         if not search.query.step and self.index.tool_results * _TURNS_PER_RARE_RESULT >= len(scores):
             # An agent's user seldom needs more of an earlier task than the values that `focus` carries over.
             guesses, matches = recalled, _CLEAR_MATCHES
@@ -105,7 +109,8 @@ class Hybrid(Strategy):
             matches = _CLEAR_MATCHES - guesses
         yield from islice(best, guesses)
         if matches > 0:
-            covered = search.keywords.own > _CLEAR_COVERAGE * search.keywords.rarity
+            keywords = self.index.keywords.match(subject_terms(search.subject))
+            covered = keywords.own > _CLEAR_COVERAGE * keywords.rarity
             clear = covered | (search.similarity > _CLEAR_SIMILARITY)
             yield from islice((row for row in best if clear[row]), matches)
 
