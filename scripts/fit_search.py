@@ -1,14 +1,21 @@
 """Fit the weights of `hybrid` on the tuning splits, and write them into its module."""
 
+import json
+import re
+import textwrap
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
-from fit_weights import cases, fitted, write
+from fit_weights import cases
+from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from memtrial.strategies.builtin.fusion.hybrid import WEIGHTS, Hybrid
 from memtrial.strategies.builtin.fusion.signals import TRAITS
 
+MODULE = Path(__file__).parents[1] / "strategies/builtin/fusion/hybrid.py"
+RIDGE = 1.0
 SOURCES = {"locomo-tune": 1.0, "support": 0.15, "support-zh": 0.15}
 """What a question of each counts for. Synthetic ones count for little."""
 
@@ -34,7 +41,7 @@ def search_weights() -> dict[str, float]:
     asked = [(*question, share) for corpus, share in SOURCES.items() for question in questions(corpus)]
 
     def loss_and_slope(weights):
-        loss, slope = 0.0, np.zeros(len(weights))
+        loss, slope = RIDGE * weights @ weights / 2, RIDGE * weights
         for table, facts, share in asked:
             chances = np.exp(log_softmax(table @ weights))
             slope += share * chances @ table
@@ -43,8 +50,16 @@ def search_weights() -> dict[str, float]:
                 slope -= share / len(facts) * chances[rows] @ table[rows] / found
         return loss, slope
 
-    return fitted(list(WEIGHTS), loss_and_slope)
+    best = minimize(loss_and_slope, np.zeros(len(WEIGHTS)), jac=True, method="L-BFGS-B").x
+    return dict(zip(WEIGHTS, best.round(2).tolist(), strict=True))
+
+
+def write(weights: dict[str, float]) -> None:
+    items = " ".join(f"{json.dumps(name)}: {value},".replace(" ", "~") for name, value in weights.items())
+    lines = textwrap.indent(textwrap.fill(items, 115, break_on_hyphens=False), "    ").replace("~", " ")
+    source = MODULE.read_text(encoding="utf-8")
+    MODULE.write_text(re.sub(r"(?ms)^WEIGHTS = \{.*?^\}", f"WEIGHTS = {{\n{lines}\n}}", source), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    write("builtin/fusion/hybrid.py", "WEIGHTS", search_weights())
+    write(search_weights())

@@ -42,6 +42,10 @@ SEVEN = "buffer window decay summary metadata vector fusion"
 BILLED = "--tokenizer o200k_base --price claude-sonnet-4-5"
 TUNED = json.loads((Path(__file__).parents[1] / RESULTS / "rivals-tuning.json").read_bytes())["rivals"]
 RIVALS = " ".join(rival["best"] for rival in TUNED.values())
+CURVES = ("sgd --limit 300", "support", "crosswoz-test", "tau2")
+CURVE = f"{UNTIMED} --tokenizer o200k_base --strategy buffer " + " ".join(
+    f"--strategy 'fusion:short=(focus:caution={caution})'" for caution in (0.1, 0.3, 1, 3, 10)
+)
 AUDIT = "audit --corpus entire"
 RUNS = {
     "swe": f"run --corpus swe --budget 4000 --timed 0 {BILLED} {strategies(SEVEN)}",
@@ -72,6 +76,8 @@ RUNS = {
     + strategies("buffer fusion"),
     "caching": f"run --corpus sgd --visits 8 --budget 2000 {UNTIMED} {BILLED} "
     + strategies("buffer window window:evict=0.5 fusion fusion:evict=0.5"),
+    "caching-no-budget": f"run --corpus sgd --visits 8 {UNTIMED} {BILLED} {strategies('buffer fusion')}",
+    **{f"curve-{corpus.split()[0]}": f"run --corpus {corpus} {CURVE}" for corpus in CURVES},
     "long-term-support": f"run --corpus support --budget 300 --reader none {LONG_TERM}",
     "long-term-locomo": f"run --corpus locomo --budget 1000 --reader none {LONG_TERM}",
     "answers": f"run --corpus locomo --reader openai:smollm2-360m {SERVER_360M} --timed 0 --budget 250 --answers "

@@ -15,8 +15,6 @@ from memtrial.strategies.text.embedders import Vectors
 
 _SATURATION = 1.2
 _LENGTH_PENALTY = 0.4
-_REACH = 2
-_AROUND = np.arange(2 * _REACH + 1)[:, None]
 EXACT_UP_TO = 20_000
 # Rows enter the graph in small steps that outpace the history, so no `add` waits for a whole build.
 # FAISS links up to 100 rows on one thread, which makes the graph the same every time.
@@ -49,8 +47,6 @@ class Column:
 class Matches(NamedTuple):
     own: Vectors
     """Each text's BM25 score."""
-    nearby: Vectors
-    """The summed rarity of the terms that occur within two texts of it."""
     rarity: float
     """The summed rarity of all the terms, known or not: about what a text that has them all scores."""
 
@@ -75,7 +71,7 @@ class KeywordIndex:
 
     def match(self, terms: Iterable[str]) -> Matches:
         size = len(self._lengths.values)
-        own, nearby, total = np.zeros(size, np.float32), np.zeros(size + 2 * _REACH, np.float32), 0.0
+        own, total = np.zeros(size, np.float32), 0.0
         per_term = _SATURATION * _LENGTH_PENALTY * size / max(self._total_length, 1)
         # Sorted, because a sum of floats depends on its order.
         for term in sorted(terms):
@@ -86,8 +82,7 @@ class KeywordIndex:
                 rows, counts = np.array(posting[0]), np.array(posting[1])
                 damping = self._lengths.values[rows] * per_term + _SATURATION * (1 - _LENGTH_PENALTY)
                 own[rows] += counts * (rarity * (1 + _SATURATION)) / (counts + damping)
-                nearby[rows + _AROUND] += rarity  # An index that repeats is added to once.
-        return Matches(own, nearby[_REACH:-_REACH], total)
+        return Matches(own, total)
 
 
 @dataclass(slots=True)

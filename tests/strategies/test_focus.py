@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 from helpers import chat, count_words, history_of, memory_of, tool_use
@@ -15,7 +16,8 @@ from memtrial.strategies.text.embedders import MINILM_INT8, load_embedder
 pytestmark = pytest.mark.slow
 
 NAMES = ["Alder", "Birch", "Cedar", "Dogwood", "Elm", "Fir"]
-HOTELS = json.dumps([{"name": f"Hotel {name}", "town": "Ghent"} for name in NAMES])
+AMENITIES = "breakfast lift garden sauna bicycles terrace library laundry safe kettle desk balcony heating linen towels"
+HOTELS = json.dumps([{"name": f"Hotel {name}", "town": "Ghent", "has": AMENITIES * 3} for name in NAMES])
 BOOKING = [
     Turn("1", "user", "Remember that I take oat milk."),
     Turn("2", "assistant", "Noted."),
@@ -28,6 +30,8 @@ CHOSEN = [
     Turn("5", "user", "That hotel sounds lovely, especially the garden."),
     Turn("6", "assistant", "Your room is ready on March 3. Anything else?"),
 ]
+FRUGAL = "focus:caution=0.000001"
+"""It sends nothing for its values alone."""
 
 
 def prompt(turns, question, spec="focus", budget=None):
@@ -41,21 +45,61 @@ def prompt(turns, question, spec="focus", budget=None):
     [("Does that hotel have parking?", 2), ("Is there another hotel?", 4), ("Which hotel is the cheapest?", 6)],
 )
 def test_a_result_is_cut_to_the_records_in_play(question, shown):
-    assert prompt(BOOKING, question).count('"name"') == shown
+    assert prompt(BOOKING, question, FRUGAL).count('"name"') == shown
     assert prompt(BOOKING, question, "focus:without=records").count('"name"') == 6
 
 
-def test_a_new_topic_keeps_the_chosen_record_and_the_last_exchange_but_not_the_talk():
-    question = "I also need to find train tickets for a concert."
-    kept = prompt(CHOSEN, question)
-    assert [part in kept for part in ("Hotel Alder", "March 3", "Hotel Birch", "suit you")] == [
-        True,
-        True,
-        False,
-        False,
-    ]
-    assert "suit you" in prompt(CHOSEN, question, "focus:without=topics")
-    assert "Hotel Alder" not in prompt(CHOSEN, question, "focus:without=carry-over")
+DINNER = chat(
+    "I would like to find a restaurant.",
+    "Which city should I search in, and what kind of food?",
+    "Something Italian in Bristol, please.",
+    "Trattoria Nonna is a nice restaurant in Bristol.",
+    "Do they have outdoor seating?",
+    "Yes, they do.",
+    "Sounds good. Reserve a table for Friday.",
+    "Please confirm: a table for 2 at Trattoria Nonna on March 8 at 7 pm.",
+    "No, make it March 9 instead.",
+    "A table for 2 on March 9 at 7 pm, then?",
+    "Yes, that is right.",
+    "Your table is reserved.",
+)
+NEW_TOPIC = "I also need a hotel room in that city for that night."
+
+
+def test_a_new_topic_keeps_the_values_and_the_last_exchange_but_not_the_talk():
+    kept = prompt(DINNER, NEW_TOPIC)
+    assert all(part in kept for part in ("Bristol", "March 9", "is reserved"))
+    assert "what kind of food" not in kept
+    assert "what kind of food" in prompt(DINNER, NEW_TOPIC, "focus:without=topics")
+    assert "Bristol" not in prompt(DINNER, NEW_TOPIC, "focus:without=carry-over")
+
+
+def test_what_was_chosen_from_a_list_outlasts_a_topic_in_between():
+    sights = json.dumps([{"name": f"{name} Museum", "town": "Ghent"} for name in NAMES])
+    opening, *rest = chat("Find me a sight in Ghent.", "Cedar Museum is worth a visit.", *(t.text for t in DINNER))
+    turns = [opening, *tool_use("search", sights), *rest]
+    assert "Cedar Museum" in prompt(turns, "I also need a taxi to get there.")
+
+
+CAUTIONS = [f"focus:caution={caution}" for caution in (0.03, 0.1, 0.3, 1, 3, 10, 100)]
+
+
+def test_a_value_is_never_sent_without_its_correction():
+    sent = [prompt(DINNER, NEW_TOPIC, spec) for spec in CAUTIONS]
+    assert {"March 9" in kept for kept in sent if "March 8" in kept} == {True}
+
+
+@pytest.mark.parametrize("spec", CAUTIONS)
+def test_a_reply_never_seems_to_answer_another_message(spec):
+    turns = chat("Remember that I take oat milk.", "Noted.", *(turn.text for turn in DINNER))
+    memory = memory_of(spec, turns, Services(count_words, load_embedder(MINILM_INT8)))
+    sent = pack(history_of(turns), memory.recall(Query(NEW_TOPIC)), None).turns
+    replies = [after - before for before, after in pairwise(sent) if before % 2 == 0 and after % 2]
+    assert set(replies) == {1}
+
+
+def test_a_tight_budget_keeps_the_topics_values_before_its_newer_talk():
+    assert "Trattoria Nonna" in prompt(DINNER, "What is their phone number?", budget=60)
 
 
 TOPICS = ["glaciers", "the violin", "compound interest", "honey bees", "chess openings", "lighthouses"]
@@ -64,7 +108,7 @@ TALK = [
     for topic in TOPICS
     for line in (
         f"Tell me about {topic}.",
-        f"There is much to say of {topic}. " + "It has a long and varied history. " * 20,
+        f"There is much to say of {topic}. " + f"The history of {topic} is long and varied. " * 20,
     )
 ]
 
@@ -75,7 +119,8 @@ def test_the_last_answer_is_kept_whole_whatever_is_asked(question):
 
 
 def test_a_follow_up_gets_the_earlier_answer_that_it_names():
-    assert TALK[3] in prompt(chat(*TALK), "Make the part on the violin livelier.")
+    turns = chat(*TALK, *(turn.text for turn in DINNER))
+    assert TALK[3] in prompt(turns, "Make the part on the violin livelier.", FRUGAL)
 
 
 def test_with_room_in_the_budget_the_result_in_play_is_whole():
@@ -87,8 +132,10 @@ def test_of_an_answer_larger_than_the_budget_the_opening_is_kept():
 
 
 def test_a_request_about_the_whole_conversation_gets_it_and_another_does_not():
-    assert all(line in prompt(chat(*TALK), "What did we cover today?") for line in TALK)
-    assert TALK[1] not in prompt(chat(*TALK), "Who built the first one?")
+    lines = [*(turn.text for turn in DINNER), *TALK]
+    whole = prompt(chat(*lines), "What did we cover today?")
+    assert all(line in whole for line in lines)
+    assert "what kind of food" not in prompt(chat(*lines), "Who built the first one?")
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from result_forms import FORMS, blocks, comma_separated, markdown
 
 from memtrial.strategies import Turn, pieces
-from memtrial.strategies.builtin.fusion.records import matching_records, mentioned, records, records_in_play
+from memtrial.strategies.builtin.fusion.records import cut_to, in_play, matching_records, mentioned, records
 from memtrial.strategies.text.pieces import pieces_in, record_values, render_excerpt
 
 pytestmark = pytest.mark.slow
@@ -49,7 +49,8 @@ def test_every_form_is_cut_as_a_bare_list_is(form, setting):
     assert list(record_values(text).values()) == [tuple(row.values()) for row in ROWS]
     for name, record in zip(NAMES, records(text), strict=True):
         assert mentioned(text, f"The name is {name}") == (record,)
-    excerpt = render_excerpt(text, records_in_play(Turn("1", "tool", text), ["Cedar is free."], 1).parts)
+    playing, _ = in_play(text, ["Cedar is free."], {})
+    excerpt = render_excerpt(text, cut_to(Turn("1", "tool", text), [next(iter(records(text))), *playing]).parts)
     assert [name in excerpt for name in NAMES[:3]] == [True, False, True]
     assert "+3 more" in excerpt
     before, after = setting.split("{}")

@@ -1,4 +1,5 @@
-import math
+"""The short-term half of `fusion`: the topic at hand, and the values that it takes from other topics."""
+
 from collections import Counter
 from collections.abc import Collection, Iterator
 from datetime import timedelta
@@ -8,11 +9,13 @@ from typing import Annotated
 from pydantic import Field
 
 from memtrial.strategies import Excerpt, Query, Selection, Services, Strategy, Turn, Whole, pieces
-from memtrial.strategies.builtin.fusion.need_weights import WEIGHTS
-from memtrial.strategies.builtin.fusion.needs import Candidate, candidates
+from memtrial.strategies.builtin.fusion.acts import Utterance
+from memtrial.strategies.builtin.fusion.choice import Choice
+from memtrial.strategies.builtin.fusion.ledger import Ledger
+from memtrial.strategies.builtin.fusion.scene import Scene, Topics
 from memtrial.strategies.builtin.fusion.signals import paused
 from memtrial.strategies.builtin.fusion.standing import Standing
-from memtrial.strategies.builtin.fusion.topics import TopicTracker, Utterance, probability
+from memtrial.strategies.builtin.fusion.topics import TopicTracker
 from memtrial.strategies.engine.registry import switched_off
 from memtrial.strategies.text.words import fold, holds
 
@@ -23,16 +26,8 @@ _STANDING_ON_A_RETURN = 4
 _BREAK = timedelta(minutes=30)
 _LOOP_TURNS = 16
 _LOOP_TURNS_FIRST = 2
-_LEAST_STEP_WORTH = 0.003
-_LEAST_WORTH = 0.00003
-_DEAREST_TOKENS = 220
-_GAP_TOKENS = 8
-_COST_POWER = 1.8
-_WITH_A_BUDGET = 0.01
-"""A tool's results can't be said again, so a budget that has room for them lowers the bar to this share."""
-_CHAT_WITH_A_BUDGET = 0.25
-_CLEARLY_LIKER = 0.15
-"""By how much an earlier exchange must be more like the request than the last is, to be what it refers to."""
+_WITH_A_BUDGET = 0.3
+"""A budget says that there is room, and lowers what a passage must bring to this share."""
 _ABOUT_THE_WHOLE = 0.4
 _SHARE_AFTER_A_PAUSE = 0.1
 _LONG_CHAT = 30
@@ -40,21 +35,26 @@ _LONG_CHAT = 30
 
 
 class Focus(Strategy):
-    """The last exchange, standing instructions, and the recent turns that the answer is likely to need."""
+    """The topic at hand, standing instructions, and the values of other topics that the answer is likely to need."""
 
     def __init__(
         self,
         services: Services,
         without: Annotated[str, Field(description=f"Parts to turn off, joined by +: {', '.join(PARTS)}")] = "",
+        caution: Annotated[
+            float, Field(gt=0, description="Above 1 it forgets less and sends more; below 1, the reverse")
+        ] = 1.0,
     ) -> None:
         self._services = services
         self._off = switched_off(without, PARTS)
+        self._prices = 1 / caution
         self._loop_turns = services.count_limit(None, _LOOP_TURNS)
         self._turns: list[Turn] = []
         self._system: list[Whole] = []
         self._speakers: set[str] = set()
         self._messages_from_users = 0
         self._standing = Standing(services)
+        self._ledger = Ledger(services)
         self.tracker = TopicTracker(services)
 
     def observe(self, turn: Turn) -> None:
@@ -74,6 +74,7 @@ class Focus(Strategy):
         self._turns = [turn for turn in self._turns if turn.id not in turn_ids]
         self._system = [whole for whole in self._system if whole.turn_id not in turn_ids]
         self._standing.forget(turn_ids)
+        self._ledger = Ledger(self._services)
         self.tracker.forget(turn_ids)
 
     def recall(self, query: Query) -> Iterator[Selection]:
@@ -82,72 +83,51 @@ class Focus(Strategy):
         if not exchanges or any(holds(fold(query.text), name) for name in self._speakers):
             yield from self._system
             return
-        running = exchanges[-1].turns if query.step else []
-        loop = [Whole(turn.id) for turn in islice(reversed(running), self._loop_turns)]
-        asked, found = self.candidates(query)
-        then, now = exchanges[-1].turns[-1].time, query.time
-        comes_back = bool(then and now and not query.step and abs(now - then) > _BREAK and self._is_crowded)
+        asked, last = self._asked(query), exchanges[-1].turns
+        loop = [Whole(turn.id) for turn in islice(reversed(last if query.step else []), self._loop_turns)]
+        then, now, is_crowded = last[-1].time, query.time, self._is_crowded
+        comes_back = bool(then and now and not query.step and abs(now - then) > _BREAK and is_crowded)
         after_a_pause = comes_back or (not query.step and paused(then, now))
-        last = [c for c in found if c.distance == 0 and c.kind != "step" and self._affordable(c, after_a_pause)]
         # A loop's results may fill any budget, so all but the newest come after what was said.
         yield from loop[:_LOOP_TURNS_FIRST]
-        for candidate in last:
-            yield from candidate.selections
-            yield from self._opening(candidate)
-        ranked = self._worth_sending([c for c in found if c not in last and self._affordable(c, after_a_pause)])
+        for turn in reversed(last):
+            if turn.role != "tool" and not turn.tool_calls and self._affordable(turn, after_a_pause):
+                yield Whole(turn.id)
+                yield from self._opening(turn)
+        yield from self._system
         if comes_back:
-            yield from self._system
             yield from islice(self._standing.bearing_on(asked, has_room=False), _STANDING_ON_A_RETURN)
             return
-        yield from ranked[0].least if ranked else ()
-        yield from self._system
-        yield from self._standing.bearing_on(asked, has_room=bool(self._services.budget) and not self._is_crowded)
-        yield from (selection for c in ranked[1:] if not (loop and c.kind == "step") for selection in c.least)
+        has_room = bool(self._services.budget) and not is_crowded
+        yield from self._standing.bearing_on(asked, has_room=has_room)
+        if scene := self.scene(query, asked):
+            prices = self._prices * (_WITH_A_BUDGET if has_room else 1)
+            choice = self.choice(scene, has_room=has_room)
+            for selection in choice.selections(prices, self._services.budget, has_room=has_room):
+                if self._affordable(scene.turns[selection.turn_id], after_a_pause):
+                    yield selection
         yield from loop[_LOOP_TURNS_FIRST:]
-        yield from (selection for c in ranked if c.kind == "step" for selection in c.selections)
-        if self._services.budget and "records" not in self._off:
-            in_play = [c for c in ranked if c.kind == "step" and c.same_topic > 0.5]
-            yield from (Whole(selection.turn_id) for c in in_play[:1] for selection in c.selections)
         if asked.acts["whole"] > _ABOUT_THE_WHOLE:
             yield from (Whole(turn.id) for turn in reversed(self._turns) if turn.role != "tool" and not turn.tool_calls)
             yield from (Whole(turn.id) for turn in reversed(self._turns))
 
-    def candidates(self, query: Query) -> tuple[Utterance, list[Candidate]]:
-        """In a loop, the message being answered is the last exchange's own, and was judged when it was observed."""
+    def _asked(self, query: Query) -> Utterance:
+        running = self.tracker.exchanges[-1]
+        return running.first if query.step and running.said else Utterance.of(query.text, self._services, query=True)
+
+    def scene(self, query: Query, asked: Utterance | None = None) -> Scene | None:
         exchanges = self.tracker.exchanges
-        if query.step and exchanges[-1].said:
-            *exchanges, running = exchanges
-            asked, opens = running.utterances[0], running.shift
-        else:
-            asked = Utterance.of(query.text, self._services, query=True)
-            opens = self.tracker.opens_a_topic(asked)
-        return asked, list(candidates(exchanges, asked, opens, self._services, whole_results="records" in self._off))
+        if not (units := self._ledger.units(exchanges)):
+            return None
+        topics = Topics(exchanges, asked or self._asked(query), in_a_loop=bool(query.step))
+        return Scene(topics, units, "\n".join([query.text, *(turn.content for turn in query.newest)]))
 
-    def _worth_sending(self, found: list[Candidate]) -> list[Candidate]:
-        def worth(candidate: Candidate) -> float:
-            """Its chance of being needed, over the least that its size asks for."""
-            chance = probability(candidate.signs, WEIGHTS[candidate.kind])
-            if candidate.kind == "step":
-                return chance / (_LEAST_STEP_WORTH * math.sqrt(candidate.tokens))
-            return chance / (_LEAST_WORTH * math.pow(min(candidate.tokens + _GAP_TOKENS, _DEAREST_TOKENS), _COST_POWER))
-
-        bar = 1.0
-        if self._services.budget and not self._is_crowded:
-            bar = _WITH_A_BUDGET if any(exchange.tools for exchange in self.tracker.exchanges) else _CHAT_WITH_A_BUDGET
-
-        def wanted(candidate: Candidate) -> bool:
-            same_topic, signs = candidate.same_topic > 0.5, candidate.signs
-            if "topics" in self._off or (same_topic and "repeats" in self._off):
-                return True
-            if not same_topic and "carry-over" in self._off:
-                return False
-            referred_to = signs["most alike"] == 0 and signs["more alike than the last"] > _CLEARLY_LIKER
-            # Long answers are the ones that people come back to, and that the odds alone would find too dear.
-            return worth(candidate) >= bar or (referred_to and candidate.kind == "assistant" and signs["verbosity"] > 0)
-
-        return sorted(
-            filter(wanted, found), key=lambda c: -probability(c.signs, WEIGHTS[c.kind]) / (c.tokens + _GAP_TOKENS)
-        )
+    def choice(self, scene: Scene, *, has_room: bool = False) -> Choice:
+        standing = self._standing.bearing_on(scene.topics.asked, has_room=has_room)
+        whole = {selection.turn_id for selection in standing if isinstance(selection, Whole)}
+        if scene.topics.in_a_loop:
+            whole.update(turn.id for turn in scene.topics.exchanges[-1].turns[-_LOOP_TURNS:])
+        return Choice(scene, whole, self._off)
 
     @property
     def _is_crowded(self) -> bool:
@@ -157,24 +137,23 @@ class Focus(Strategy):
             return False
         return not any(exchange.tools for exchange in self.tracker.exchanges) and not self._all_fits(budget)
 
-    def _affordable(self, candidate: Candidate, after_a_pause: bool) -> bool:
+    def _affordable(self, turn: Turn, after_a_pause: bool) -> bool:
         """Whoever comes back after hours may ask about any of the past, so the last visit gets little of a budget."""
         budget = self._services.budget
         return (
             not after_a_pause
             or budget is None
-            or candidate.tokens <= _SHARE_AFTER_A_PAUSE * budget
+            or self._services.turn_tokens(turn) <= _SHARE_AFTER_A_PAUSE * budget
             or self._all_fits(budget)
         )
 
     def _all_fits(self, budget: int) -> bool:
         return len(self._turns) < budget and sum(map(self._services.turn_tokens, self._turns)) <= budget
 
-    def _opening(self, candidate: Candidate) -> Iterator[Excerpt]:
+    def _opening(self, turn: Turn) -> Iterator[Excerpt]:
         """Of a turn that the budget can't hold, as many sentences as half of it can."""
-        if (budget := self._services.budget) is None or candidate.tokens <= budget:
+        if (budget := self._services.budget) is None or self._services.turn_tokens(turn) <= budget:
             return
-        turn = next(turn for turn in reversed(self._turns) if turn.id == candidate.selections[0].turn_id)
         room, parts = budget // 2, []
         for part, times in Counter(pieces(turn.text)).items():
             if (room := room - times * self._services.count_tokens(part)) < 0:

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from memtrial.strategies import Query, Selection, Services, Strategy, Turn, Whole
+from memtrial.strategies.builtin.fusion.acts import acts_of
 from memtrial.strategies.builtin.fusion.records import matching_records
 from memtrial.strategies.builtin.fusion.signals import TRAITS, Search, SignalIndex
-from memtrial.strategies.builtin.fusion.topics import acts_of
 from memtrial.strategies.engine.registry import switched_off
 from memtrial.strategies.text.cues import asks, subject_terms
 from memtrial.strategies.text.embedders import Vectors

@@ -1,152 +1,137 @@
-"""The chance that a recent turn holds something that the answer needs, and that no later turn holds."""
+"""For each value that is not sent yet, the chance that the answer needs it; and the passages worth sending for them."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
 
-from memtrial.strategies.builtin.fusion.records import records_in_play
-from memtrial.strategies.builtin.fusion.topics import Exchange, Utterance
-from memtrial.strategies.engine.selection import Excerpt, Whole
-from memtrial.strategies.engine.services import Services
-from memtrial.strategies.messages.turn import Turn
-from memtrial.strategies.text.cues import subject_terms
+import numpy as np
+
+from memtrial.strategies.builtin.fusion.ledger import KINDS, SHAPES
+from memtrial.strategies.builtin.fusion.network import Array, Signs, networks
+from memtrial.strategies.builtin.fusion.records import in_play
+from memtrial.strategies.builtin.fusion.scene import Mask, Scene
 from memtrial.strategies.text.entities import entities
 
-_RECORDS_AHEAD = 1
-_ALTERNATIVES_AHEAD = 3
-_ASKS_FOR_MORE = 0.25
-_ASKS_TO_COMPARE = 0.35
+_OF_EXCHANGES = ("most alike", "topic most alike", "shares words", "first", "topic shares an identifier")
+_FOLLOWED_STEPS = 8
+"""Of so many of the newest steps, it is worked out which records are in play."""
+_READ_AFTER_A_STEP = 24
+_SMALLEST_PROMPT = 30
+_ARGUMENT = 0.1
+_CHOSEN = 0.1
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
-    """What a user or the assistant said, or a call with its results cut to the records in play."""
-
-    kind: str
-    distance: int
-    """In exchanges. 0 for the last."""
-    selections: list[Whole | Excerpt]
-    least: list[Whole | Excerpt]
-    """What to send if there is no room for that: a result's records that have been spoken of."""
-    tokens: int
-    same_topic: float
-    signs: dict[str, float]
-
-
-class _Later:
-    """What follows the turn at hand, as the turns are gone through from the newest."""
-
-    def __init__(self, asked: Utterance) -> None:
-        self.texts = [asked.text]
-        self.terms = set(asked.terms)
-        self.entities = set(entities(asked.text))
-        self.tools: list[str] = []
-
-    def add(self, text: str) -> None:
-        self.terms |= subject_terms(text)
-        self.entities |= entities(text)
+def marks(scene: Scene) -> Signs:
+    """Signs of passages that depend on what came after them."""
+    names = ("in play", "next", "spoken of", "latest of its tool", "standing", "correction")
+    found = dict(zip(names, np.zeros((len(names), len(scene.passages))), strict=True))
+    later, tools, steps = [scene.topics.asked.text], set[str](), 0
+    for unit, start in zip(reversed(scene.units), scene.starts[-2::-1], strict=True):
+        turn, rows = unit.turns[0], slice(start, start + len(unit.passages))
+        if not turn.tool_calls:
+            later.append(turn.text)
+            if turn.role == "user" and (said := scene.topics.exchanges[scene.exchange[start]].said.get(turn.id)):
+                found["standing"][rows], found["correction"][rows] = said.acts["standing"], said.acts["correction"]
+            continue
+        found["latest of its tool"][rows] = tools.isdisjoint(call.name for call in turn.tool_calls)
+        tools.update(call.name for call in turn.tool_calls)
+        for result, records in unit.records if (steps := steps + 1) <= _FOLLOWED_STEPS else ():
+            playing, spoken = in_play(result, later[: -_READ_AFTER_A_STEP - 1 : -1], unit.mentioned)
+            fresh = [row for record, row in records.items() if record not in spoken]
+            found["in play"][[start + records[record] for record in playing if record in records]] = 1
+            found["spoken of"][[start + records[record] for record in spoken if record in records]] = 1
+            found["next"][[start + row for row in fresh]] = 1 / np.arange(1, len(fresh) + 1)
+    return found
 
 
-def candidates(
-    exchanges: Sequence[Exchange], asked: Utterance, opens_a_topic: float, services: Services, *, whole_results: bool
-) -> Iterator[Candidate]:
-    """Newest first."""
-    likeness = [max((float(said.vector @ asked.vector) for said in e.utterances), default=0) for e in exchanges]
-    replies = [services.turn_tokens(t) for e in exchanges for t in e.turns if t.role == "assistant" and t.text]
-    verbosity = math.log(min(sum(replies) / (len(replies) or 1), 150) + 10) - 4
-    has_tools, later, shifts_since = any(e.tools for e in exchanges), _Later(asked), 0.0
-    unbroken = 1.0
-    for distance, exchange in enumerate(reversed(exchanges)):
-        same_topic = unbroken * (1 - opens_a_topic)
-        common = {
-            "always": 1,
-            "last": distance == 0,
-            "last but one": distance == 1,
-            "distance": math.log1p(distance),
-            "first": distance == len(exchanges) - 1,
-            "opened a topic": exchange.shift,
-            "same topic": same_topic,
-            "new topic": opens_a_topic,
-            "topics since": min(shifts_since, 3),
-            "exchange alike": likeness[-1 - distance],
-            "most alike": likeness[-1 - distance] - max(likeness),
-            "more alike than the last": likeness[-1 - distance] - likeness[-1],
-            "has tools": has_tools,
-            "verbosity": verbosity,
-            "verbose and likest": verbosity * (likeness[-1 - distance] - max(likeness)),
-            **{act: asked.acts[act] for act in ("whole", "recollection", "follow-up", "closing")},
-        }
-        for unit in reversed(_units(exchange.turns)):
-            own: dict[str, float]
-            selections: list[Whole | Excerpt]
-            if unit[0].tool_calls:
-                ahead = _records_ahead(asked, same_topic)
-                selections = _step(unit, later, None if whole_results else ahead)
-                least = selections if whole_results or ahead == 0 else _step(unit, later, 0)
-                kind, own = "step", {"same tool since": any(call.name in later.tools for call in unit[0].tool_calls)}
-            elif said := exchange.said.get(unit[0].id):
-                least = selections = [Whole(unit[0].id)]
-                kind, own = (
-                    unit[0].role,
-                    {"asks": said.asks, "alike": float(said.vector @ asked.vector), "closes": said.acts["closing"]},
-                )
-            else:
-                continue
-            shown = {s.turn_id: " ".join(s.parts) for s in selections if isinstance(s, Excerpt)}
-            text = "\n".join(shown.get(turn.id, turn.content) for turn in unit)
-            tokens = sum(
-                services.count_tokens(shown[t.id]) + 8 if t.id in shown else services.turn_tokens(t) for t in unit
-            )
-            signs = {**common, **own, **_content_signs(text, tokens, asked, later, same_topic)}
-            yield Candidate(kind, distance, selections, least, tokens, same_topic, signs)
-            later.add(text)
-            later.texts.append(unit[0].text)
-            later.tools += [call.name for call in unit[0].tool_calls]
-        unbroken *= 1 - exchange.shift
-        shifts_since += exchange.shift
-
-
-def _units(turns: Sequence[Turn]) -> list[list[Turn]]:
-    units: list[list[Turn]] = []
-    for are_results, run in groupby(turns, key=lambda turn: turn.role == "tool"):
-        if not are_results:
-            units += [[turn] for turn in run]
-        elif units and units[-1][0].tool_calls:
-            units[-1] += run
-    return units
-
-
-def _records_ahead(asked: Utterance, same_topic: float) -> int | None:
-    """How many records that nobody has spoken of may be wanted next. None for all."""
-    if same_topic < 0.3:
-        return 0
-    if asked.acts["comparison"] > _ASKS_TO_COMPARE:
-        return None
-    return _ALTERNATIVES_AHEAD if asked.acts["alternative"] > _ASKS_FOR_MORE else _RECORDS_AHEAD
-
-
-def _step(unit: Sequence[Turn], later: _Later, ahead: int | None) -> list[Whole | Excerpt]:
-    since = [text for text in reversed(later.texts) if text]
-    results = [Whole(turn.id) if ahead is None else records_in_play(turn, since, ahead) for turn in unit[1:]]
-    return [*results, Whole(unit[0].id)]
-
-
-def _content_signs(text: str, tokens: int, asked: Utterance, later: _Later, same_topic: float) -> dict[str, float]:
-    terms, named = subject_terms(text), entities(text)
-    new_terms, new_names = (
-        math.log1p(min(len(terms - later.terms), 12)),
-        math.log1p(min(len(named - later.entities), 6)),
-    )
-    return {
-        "tokens": math.log(min(tokens, 400)) - 3,
-        "shares words": len(terms & asked.terms) / (len(asked.terms) + 2),
-        "new terms": new_terms,
-        "new share": len(terms - later.terms) / (len(terms) + 1),
-        "new names": new_names,
-        "any new name": bool(new_names),
-        "new names, same topic": new_names * same_topic,
-        "names": math.log1p(min(len(named), 6)),
-        "calls since": math.log1p(len(later.tools)),
-        "call since, same topic": bool(later.tools) * same_topic,
+def value_signs(scene: Scene, sent: Mask, marked: Signs) -> Signs:
+    """A row for each of `scene.missing(sent)`. Of the passages that state a value, the best speaks for it."""
+    topics, missing, is_call = scene.topics, scene.missing(sent), scene.is_kind("call")
+    held = {kind: scene.per_value(scene.is_kind(kind)) for kind in KINDS[1:]}
+    rarity = 1 / np.maximum(scene.per_value(np.ones(len(sent))), 1)
+    spoken = (held["user"] + held["assistant"] + held["call"] > 0) | scene.given
+    calls_since: Array = np.cumsum(is_call[::-1])[::-1] - is_call
+    topics_since = topics.signs["topics since"][scene.exchange]
+    of_passages = {
+        "on topic": scene.on_topic,
+        "recent": -topics.signs["distance"][scene.exchange],
+        "recent topic": -topics_since,
+        "this visit": 1 - topics.signs["earlier visit"][scene.exchange],
+        **{name: topics.signs[name][scene.exchange] for name in _OF_EXCHANGES},
+        "recent call": -np.log1p(calls_since),
+        "stated": 1 - scene.asks,
+        "stands alone": -scene.size,
+        "beside the message's": np.log1p(scene.per_passage(scene.given * rarity)),
+        "beside what is sent": np.log1p(scene.per_passage(~missing * rarity)),
+        "in data spoken of": np.log1p(scene.per_passage(spoken * rarity)) * scene.is_kind("record", "result"),
+        "first call's topic": topics_since * is_call,
+        **marked,
     }
+    mentions = np.flatnonzero(missing[scene.value])
+    mentions = mentions[np.argsort(scene.value[mentions], kind="stable")]
+    firsts = np.flatnonzero(np.diff(scene.value[mentions], prepend=-1))
+    best = np.maximum.reduceat(np.array(list(of_passages.values()))[:, scene.row[mentions]], firsts, axis=1)
+    shape, last = np.maximum.reduceat(scene.shape[mentions], firsts), topics.exchanges[-1]
+    of_the_call = {
+        **topics.of_the_message,
+        **{act: topics.asked.acts[act] for act in ("alternative", "comparison")},
+        "was asked": bool(last.said) and last.last.asks,
+        "was closed": last.last.acts["closing"] if last.said else 0,
+        "just opened": last.shift,
+        "just called": bool(last.tools),
+        "topic has called": topics.signs["current topic has called"][0],
+        "topic's age": math.log1p(topics.signs["unbroken"].sum()),
+        "names": math.log1p(min(len(entities(topics.asked.text)), 6)),
+        "length": math.log1p(min(len(topics.asked.terms), 20)),
+        "others missing": math.log(len(firsts)),
+    }
+    return {
+        **{name: np.full(len(firsts), float(own)) for name, own in of_the_call.items()},
+        **dict(zip(of_passages, best, strict=True)),
+        **{f"in {kind}": np.log1p(np.minimum(times[missing], 10)) for kind, times in held.items()},
+        **{name: 1.0 * (shape == number) for number, name in enumerate(SHAPES) if number},
+    }
+
+
+def needs(scene: Scene, sent: Mask, marked: Signs) -> Array:
+    """For each value, the share of what the answer needs that is expected to be lost without it."""
+    need, missing = np.zeros(len(scene.values)), scene.missing(sent)
+    if missing.any():
+        need[missing] = networks()["needed"].chances(value_signs(scene, sent, marked))
+    return np.asarray(np.maximum(need, _least_needs(scene, marked) * missing))
+
+
+def _least_needs(scene: Scene, marked: Signs) -> Array:
+    """Two needs that hold for any service, however unlike those that the network has seen.
+
+    A topic's next call repeats the arguments of its last. And a topic that has made no call yet may be about the thing
+    that was chosen before it: the values of the newest record in play that were also said aloud.
+    """
+    is_call, playing = scene.is_kind("call"), marked["in play"] > 0
+    arguments = np.minimum(scene.per_value(is_call * marked["latest of its tool"] * scene.on_topic), 1)
+    newest = playing & (scene.unit == scene.unit[playing].max(initial=-1))
+    chosen = (scene.per_value(newest) > 0) & (scene.per_value(scene.is_kind("user", "assistant")) > 0)
+    is_open = 1 - scene.topics.signs["current topic has called"][0]
+    return np.asarray(np.maximum(_ARGUMENT * arguments, _CHOSEN * is_open * chosen / max(chosen.sum(), 1)))
+
+
+def worth_sending(scene: Scene, sent: Mask, need: Array, price: float, stray: float) -> list[int]:
+    """A greedy cover of the values, best first. A passage must bring more than it costs.
+
+    Each token costs `price`. A passage of another topic also costs `stray` times the share of the prompt that it takes.
+    """
+    parent, off_topic = np.append(scene.parent, len(sent)), np.append(1 - scene.on_topic, 0)
+    tokens, total = np.append(scene.tokens * ~sent, 0), float(scene.tokens @ sent) + _SMALLEST_PROMPT
+    chosen, need = list[int](), need.copy()
+    while True:
+        gain, cost = (
+            own + own[parent] + own[parent[parent]] for own in (np.append(scene.per_passage(need), 0), tokens)
+        )
+        useless = off_topic * np.maximum(1 - 2 * gain, 0)
+        worth = gain / (cost * (price + stray * useless / (total + cost)) + 1e-9)
+        if worth[row := int(worth.argmax())] < 1:
+            return chosen
+        chosen.append(row)
+        total += cost[row]
+        is_sent = np.zeros(len(tokens), bool)
+        is_sent[[row, parent[row], parent[parent[row]]]] = True
+        tokens[is_sent] = 0
+        need[scene.value[is_sent[scene.row]]] = 0

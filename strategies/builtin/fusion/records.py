@@ -61,15 +61,16 @@ def mentioned(result: str, text: str) -> tuple[str, ...]:
     return _index(result).mentioned(text)
 
 
-def records_in_play(result: Turn, since: Sequence[str], upcoming: int) -> Whole | Excerpt:
-    """Those that were last spoken of, and the first `upcoming` that nobody has spoken of yet."""
-    index = _index(result.text)
-    if len(index.records) < 2:
-        return Whole(result.id)
-    mentions = [found for text in since if (found := index.mentioned(text))]
-    spoken = {record for found in mentions for record in found}
-    fresh = [record for record in index.records if record not in spoken]
-    return _cut_to(result, (*mentions[-1], *fresh[:upcoming]) if mentions else fresh[: upcoming + 1])
+def in_play(
+    result: str, since: Sequence[str], known: dict[tuple[str, str], tuple[str, ...]]
+) -> tuple[tuple[str, ...], set[str]]:
+    """The records that were last spoken of, or else the first, and all that were. `known` keeps what is worked out."""
+    for text in since:
+        if (result, text) not in known:
+            known[result, text] = mentioned(result, text)
+    mentions = [found for text in since if (found := known[result, text])]
+    playing = mentions[-1] if mentions else tuple(_index(result).records[:1])
+    return playing, set(playing).union(*mentions)
 
 
 def matching_records(result: Turn, question: str) -> Whole | Excerpt:
@@ -78,10 +79,10 @@ def matching_records(result: Turn, question: str) -> Whole | Excerpt:
     if len(listed) <= _MATCHES:
         return Whole(result.id)
     ranked = sorted(listed, key=lambda record: -len(asked & frozenset[str]().union(*listed[record])))
-    return _cut_to(result, ranked[:_MATCHES])
+    return cut_to(result, ranked[:_MATCHES])
 
 
-def _cut_to(result: Turn, chosen: Iterable[str]) -> Excerpt:
+def cut_to(result: Turn, chosen: Iterable[str]) -> Excerpt:
     """Only records are left out: the prose or the fields around them may say anything."""
     listed = records(result.text)
     return Excerpt(result.id, (*chosen, *(piece for piece in pieces(result.text) if piece not in listed)))

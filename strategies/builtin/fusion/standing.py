@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from memtrial.strategies.builtin.fusion.topics import Utterance, acts_of
+from memtrial.strategies.builtin.fusion.acts import Utterance, acts_of
 from memtrial.strategies.engine.selection import Excerpt, Whole
 from memtrial.strategies.engine.services import Services
 from memtrial.strategies.messages.turn import Turn
