@@ -14,7 +14,6 @@ _ON_TOPIC = 0.5
 _MAYBE_ON_TOPIC = 0.3
 _TALK_EXCHANGES = 12
 _TIGHT = 0.9
-_PRICES_WHEN_TIGHT = 0.1
 _TOKEN_PRICE = 1e-5
 _STRAY_PRICE = 0.2
 _ALTERNATIVES_AHEAD = 3
@@ -46,7 +45,7 @@ class Choice:
         rows = self._with_its_values(self.by_rule, prices)
         if budget is not None and scene.tokens[rows].sum() > budget * _TIGHT:
             # The topic's talk may not all fit, so the values that it states go before it.
-            least = self._with_its_values(self.core, prices * _PRICES_WHEN_TIGHT)
+            least = self._with_its_values(self.core, prices)
             fitting = int(np.searchsorted(scene.tokens[least].cumsum(), budget * _TIGHT))
             for some in (least[:fitting], least):
                 yield from _selections(scene, self._truthful(some), whole_results=whole_results)

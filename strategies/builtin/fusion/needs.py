@@ -15,8 +15,7 @@ _FOLLOWED_STEPS = 8
 """Of so many of the newest steps, it is worked out which records are in play."""
 _READ_AFTER_A_STEP = 24
 _SMALLEST_PROMPT = 30
-_ARGUMENT = 0.1
-_CHOSEN = 0.1
+_LEAST_NEED = 0.1
 
 
 def marks(scene: Scene) -> Signs:
@@ -100,17 +99,19 @@ def needs(scene: Scene, sent: Mask, marked: Signs) -> Array:
 
 
 def _least_needs(scene: Scene, marked: Signs) -> Array:
-    """Two needs that hold for any service, however unlike those that the network has seen.
+    """Needs that hold for any service, however unlike those that the network has seen.
 
-    A topic's next call repeats the arguments of its last. And a topic that has made no call yet may be about the thing
-    that was chosen before it: the values of the newest record in play that were also said aloud.
+    A topic goes on using the arguments of its calls, and the names and numbers that were said in it. And one that has
+    made no call yet may be about what was last chosen from a list.
     """
-    is_call, playing = scene.is_kind("call"), marked["in play"] > 0
-    arguments = np.minimum(scene.per_value(is_call * marked["latest of its tool"] * scene.on_topic), 1)
+    is_said, playing = scene.is_kind("user", "assistant"), marked["in play"] > 0
+    arguments = scene.per_value(scene.is_kind("call") * marked["latest of its tool"] * scene.on_topic)
+    is_named = np.bincount(scene.value, scene.shape, len(scene.values)) > 0
+    named = is_named * scene.per_value(is_said & (scene.on_topic > 0.5))
     newest = playing & (scene.unit == scene.unit[playing].max(initial=-1))
-    chosen = (scene.per_value(newest) > 0) & (scene.per_value(scene.is_kind("user", "assistant")) > 0)
+    chosen = (scene.per_value(newest) > 0) & (scene.per_value(is_said) > 0)
     is_open = 1 - scene.topics.signs["current topic has called"][0]
-    return np.asarray(np.maximum(_ARGUMENT * arguments, _CHOSEN * is_open * chosen / max(chosen.sum(), 1)))
+    return np.asarray(_LEAST_NEED * np.minimum(arguments + named + is_open * chosen / max(chosen.sum(), 1), 1))
 
 
 def worth_sending(scene: Scene, sent: Mask, need: Array, price: float, stray: float) -> list[int]:
