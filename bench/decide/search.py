@@ -9,6 +9,7 @@ from memtrial.corpora.convert import convert
 from memtrial.corpora.corpus import open_corpus
 from memtrial.decide.candidates import Candidate, Measured, survivors
 from memtrial.decide.shipping import Limits
+from memtrial.decide.trials import Trial
 from memtrial.replay.folder.files import read_summary
 from memtrial.replay.models.spending import SpendingLimit
 from memtrial.running.pricing import with_price_and_tokenizer
@@ -75,6 +76,7 @@ class Search:
         self.dialogues = 0
         """Those on which the result was measured."""
         self.out_of_time = False
+        self.trials: dict[Candidate, Trial] = {}
 
     def history_tokens(self) -> float:
         return self._measure([], None, self._found.dialogues, "history", 0)["buffer"].memory_tokens or 0
@@ -107,6 +109,7 @@ class Search:
                 break
             rows = self._measure(specs, budget, size, f"{size}-{number}", timed)
             measured |= {Candidate(spec, budget): rows[spec] for spec in specs}
+            self.trials |= {Candidate(spec, budget): Trial.of(rows[spec], budget, size) for spec in specs}
             for spec in (spec for spec in specs if rows[spec].error and spec not in self._failed):
                 self._failed.add(spec)
                 self._say(f"{spec} failed, and is left out: {rows[spec].error}")

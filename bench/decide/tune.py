@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from pydantic import PositiveFloat, PositiveInt
 
 from memtrial.decide import candidates as space
-from memtrial.decide import gate_files, search
+from memtrial.decide import gate_files, search, trials
 from memtrial.decide.audit.figures import causes_in_words
 from memtrial.decide.candidates import Candidate, finalists
 from memtrial.decide.recommend import Share
@@ -41,6 +41,7 @@ def tune_into(
     folder: Path, settings: Settings, strategies: Sequence[str] | None, goal: Goal, *, fresh: bool, progress: bool
 ) -> None:
     check_folder(folder)
+    trials.check_folder(folder)
     announce_run(folder)
     if fresh:
         shutil.rmtree(folder / search.FOLDER, ignore_errors=True)
@@ -99,6 +100,7 @@ def tune_into(
     else:
         shutil.rmtree(folder / search.FOLDER)
     decision = Decision(name, reason, limits.min_recall, searching.dialogues, len(candidates), goal.requests_per_month)
+    trials.write_trials(folder, list(searching.trials.values()))
     write_summary(folder, replace(summary, decision=decision))
     gate_files.write_gate_files(folder, final, next((r for r in summary.rows if r.name == name), None), limits)
 
