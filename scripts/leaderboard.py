@@ -1,4 +1,4 @@
-"""Measure the leaderboard of docs/outside.md. Each peer's setting is chosen on the tuning split, by recall.
+"""Measure the leaderboard of docs/results.md. Each peer's setting is chosen on the tuning split, by recall.
 
 It needs `make peers`, the real corpora, llama-server on PATH and SmolLM2-135M's GGUF file in MEMTRIAL_GGUF. Samples are
 small and seeded; --scale 10 makes them ten times as large.

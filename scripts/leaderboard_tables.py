@@ -1,4 +1,4 @@
-"""The leaderboard's block in docs/outside.md, from results/leaderboard.json."""
+"""The leaderboard's block in docs/results.md, from results/leaderboard.json."""
 
 from memtrial.report.render import grid
 from memtrial.schema.table import Table, count, percent

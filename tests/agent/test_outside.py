@@ -98,7 +98,7 @@ def test_a_repeated_note_is_sent_once_with_all_of_its_sources():
 
 @pytest.mark.slow
 def test_the_manuals_example_is_short_scored_and_charged():
-    page = (Path(__file__).parents[2] / "docs/outside.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/extend.md").read_text(encoding="utf-8").split("## Wrap another")[1]
     source, names = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {}
     exec(source, names)
     first, second = scores_of(names["VectorNotes"], case_of())

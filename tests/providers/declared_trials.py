@@ -1,4 +1,4 @@
-"""One trial on a history of declared types, and the promises of docs/conversation.md that its prompt breaks."""
+"""One trial on a history of declared types, and the promises of docs/ship.md that its prompt breaks."""
 
 import pickle
 from collections.abc import Callable

@@ -95,7 +95,7 @@ def _placeholders(whole):
 
 
 def _always_sent(whole, per):
-    """As docs/conversation.md lists them."""
+    """As docs/ship.md lists them."""
     systems = [n for n, message in enumerate(whole) if message.type == "system"]
     replied = max((n for n, m in enumerate(whole) if m.type == "ai" and not m.tool_calls), default=-1)
     steps = [n for n in range(replied + 1, len(whole)) if whole[n].type == "ai"]

@@ -110,7 +110,7 @@ def test_a_failing_plugin_is_named_and_the_others_stay(home):
 
 
 def test_the_plugin_in_the_docs_runs(home):
-    source = re.search(r"```python\n(.*?)```", (DOCS / "plugins.md").read_text(), re.DOTALL)[1]
+    source = re.search(r"```python\n(.*?)```", (DOCS / "extend.md").read_text(), re.DOTALL)[1]
     assert len(source.splitlines()) <= 20
     Path("my_memory.py").write_text(source)
     assert cli("run", *QUICK, "--strategy", "my_memory:SharedWords:turns=6", "--out", "run").returncode == 0
