@@ -89,17 +89,34 @@ def test_a_value_is_never_sent_without_its_correction():
     assert {"March 9" in kept for kept in sent if "March 8" in kept} == {True}
 
 
+@pytest.mark.parametrize("budget", [None, 50, 70, 90])
 @pytest.mark.parametrize("spec", CAUTIONS)
-def test_a_reply_never_seems_to_answer_another_message(spec):
+def test_a_reply_never_seems_to_answer_another_message(spec, budget):
     turns = chat("Remember that I take oat milk.", "Noted.", *(turn.text for turn in DINNER))
-    memory = memory_of(spec, turns, Services(count_words, load_embedder(MINILM_INT8)))
-    sent = pack(history_of(turns), memory.recall(Query(NEW_TOPIC)), None).turns
+    memory = memory_of(spec, turns, Services(count_words, load_embedder(MINILM_INT8), budget=budget))
+    sent = pack(history_of(turns), memory.recall(Query(NEW_TOPIC)), budget).turns
     replies = [after - before for before, after in pairwise(sent) if before % 2 == 0 and after % 2]
     assert set(replies) == {1}
 
 
 def test_a_tight_budget_keeps_the_topics_values_before_its_newer_talk():
-    assert "Trattoria Nonna" in prompt(DINNER, "What is their phone number?", budget=60)
+    assert "Trattoria Nonna" in prompt(DINNER, "What is their phone number?", budget=70)
+
+
+ASIDES = ["Why do cats purr?", "Mostly from contentment.", "Who painted the Night Watch?", "Rembrandt did."]
+
+
+def test_a_return_to_a_plan_brings_the_changes_that_were_made_in_passing():
+    plan = ["The picnic is on Friday at noon for 8 people.", "Lovely."]
+    turns = chat(*plan, *ASIDES, "Oh, and it has slipped to Monday.", "Fine.", *ASIDES)
+    assert "Monday" in prompt(turns, "Write a reminder of the picnic, with the day and how many people come.")
+
+
+@pytest.mark.parametrize("budget", [None, 150, 2000])
+def test_an_identifier_that_answered_a_question_is_sent_when_the_question_is_named(budget):
+    log = "\n".join(f"worker {number} is idle and waits for work" for number in range(2000))
+    opening, *rest = chat("Get the log.", "It has one error.", "Which host had the error?", "web-17.", *ASIDES)
+    assert "web-17" in prompt([opening, *tool_use("log", log), *rest], "Open a ticket naming the host.", budget=budget)
 
 
 TOPICS = ["glaciers", "the violin", "compound interest", "honey bees", "chess openings", "lighthouses"]

@@ -1,10 +1,12 @@
 """Which of a scene's passages are sent: some by rule, and others for the values that they state."""
 
+from bisect import bisect
 from collections.abc import Collection, Iterator
 from itertools import pairwise
 
 import numpy as np
 
+from memtrial.strategies.builtin.fusion.ledger import PLACEHOLDER_TOKENS
 from memtrial.strategies.builtin.fusion.needs import marks, needs, worth_sending
 from memtrial.strategies.builtin.fusion.records import cut_to
 from memtrial.strategies.builtin.fusion.scene import Mask, Scene
@@ -13,13 +15,14 @@ from memtrial.strategies.engine.selection import Excerpt, Stub, Whole
 _ON_TOPIC = 0.5
 _MAYBE_ON_TOPIC = 0.3
 _TALK_EXCHANGES = 12
-_TIGHT = 0.9
 _TOKEN_PRICE = 1e-5
 _STRAY_PRICE = 0.2
 _ALTERNATIVES_AHEAD = 3
 _ASKS_FOR_MORE = 0.25
 _ASKS_TO_COMPARE = 0.35
 _CORRECTS = 0.3
+_WORDS_OF_A_RETURN = 2
+_ASIDES = 3
 _LONG_TALK = 120
 _CLEARLY_LIKER = 0.15
 """By how much an earlier exchange must be more like the request than the last is, to be what it refers to."""
@@ -43,15 +46,29 @@ class Choice:
         """Best first. `prices` scales what a passage must bring to be sent for its values."""
         scene, whole_results = self._scene, "records" in self._off
         rows = self._with_its_values(self.by_rule, prices)
-        if budget is not None and scene.tokens[rows].sum() > budget * _TIGHT:
-            # The topic's talk may not all fit, so the values that it states go before it.
-            least = self._with_its_values(self.core, prices)
-            fitting = int(np.searchsorted(scene.tokens[least].cumsum(), budget * _TIGHT))
-            for some in (least[:fitting], least):
-                yield from _selections(scene, self._truthful(some), whole_results=whole_results)
-        yield from _selections(scene, self._truthful(rows), whole_results=whole_results)
+        if budget is not None and self._size(self._truthful(rows)) > budget:
+            # The topic's talk doesn't all fit, so the values that it states go before it.
+            rows = scene.with_parents([*self._with_its_values(self.core, prices), *rows])
+            yield from _selections(scene, self._fitting(rows, budget), whole_results=whole_results)
+            # Packing takes whatever fits, and so would part messages from their replies.
+            rest = [row for row in rows if not self._said[row] or scene.topics.in_a_loop]
+            yield from _selections(scene, rest, whole_results=whole_results)
+        else:
+            yield from _selections(scene, self._truthful(rows), whole_results=whole_results)
         if has_room and (listing := self._listing_in_play()).any():
             yield from (Whole(turn.id) for turn in scene.units[scene.unit[listing.argmax()]].turns)
+
+    def _fitting(self, rows: list[int], budget: int) -> list[int]:
+        """As many of the first as fit. One that would take half of the budget doesn't hold up the others."""
+        scene = self._scene
+        rows = [row for row in rows if scene.tokens[scene.with_parents([row])].sum() < budget / 2]
+        end = bisect(range(len(rows)), budget, key=lambda last: self._size(self._truthful(rows[: last + 1])))
+        return self._truthful(rows[:end])
+
+    def _size(self, rows: list[int]) -> float:
+        """About what they take of a budget. A unit that follows its neighbour needs no placeholder."""
+        neighbours = np.count_nonzero(np.diff(np.unique(self._scene.unit[rows])) == 1)
+        return float(self._scene.tokens[rows].sum() - PLACEHOLDER_TOKENS * (neighbours + 1))
 
     def _with_its_values(self, sent: Mask, prices: float) -> list[int]:
         scene = self._scene
@@ -97,12 +114,23 @@ class Choice:
         wanted = (self.marked["in play"] > 0) | (self.marked["next"] >= 1 / ahead)
         return np.flatnonzero(self._listing_in_play() & (wanted | (acts["comparison"] > _ASKS_TO_COMPARE))).tolist()
 
-    def _corrections(self, sent: Mask, rows: list[int]) -> list[int]:
-        """A value is not sent without what the user went on to correct in its topic."""
+    def _corrections(self, sent: Mask, valued: list[int]) -> list[int]:
+        """What the user went on to correct in a value's topic.
+
+        A correction may also come as an aside, in any words. So a statement that the message returns to brings the
+        user's newest statements of a name or a number.
+        """
         scene = self._scene
+        rows = np.array([*np.flatnonzero(sent), *valued], int)
         corrections = np.flatnonzero((self.marked["correction"] > _CORRECTS) & ~sent)
         linked = scene.topics.linked[np.ix_(scene.exchange[corrections], scene.exchange[rows])] > 0.5
-        return list(map(int, corrections[(linked & (corrections[:, None] > rows)).any(axis=1)][::-1]))
+        found: list[int] = corrections[(linked & (corrections[:, None] > rows)).any(axis=1)][::-1].tolist()
+        states = scene.is_kind("user") & (scene.asks == 0) & (scene.per_passage(scene.is_named) > 0)
+        returned_to = np.flatnonzero(states & (scene.per_passage(scene.cues) >= _WORDS_OF_A_RETURN))
+        later = np.flatnonzero(
+            states & ~sent & (np.arange(len(sent)) > (returned_to[-1] if returned_to.size else len(sent)))
+        )
+        return [*found, *later[::-1][:_ASIDES].tolist()]
 
 
 def _selections(scene: Scene, rows: list[int], *, whole_results: bool) -> Iterator[Whole | Excerpt | Stub]:

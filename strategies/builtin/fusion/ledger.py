@@ -28,7 +28,7 @@ _KEY = re.compile(r"""["'][^"'\n]{1,40}["']\s*:""")
 _CODE = re.compile(r"[a-z0-9]++(?:[-_.:/@+][a-z0-9]++)*+")
 _DIGIT = re.compile(r"\d")
 _IDENTIFIER = re.compile(r"(?=.*[a-z]).{5,}|\d{4,}")
-_PLACEHOLDER_TOKENS = 7
+PLACEHOLDER_TOKENS = 7
 _STUB_TOKENS = 12
 _MOST_PIECES = 200
 _TURNS_IN_VIEW = 160
@@ -103,6 +103,8 @@ class Ledger:
         """The newest ones, oldest first, each with the number of its exchange."""
         found, known, turns, characters = list[tuple[int, Unit]](), {}, _TURNS_IN_VIEW, _CHARACTERS_IN_VIEW
         for number in reversed(range(len(exchanges))):
+            if turns <= 0 or characters <= 0:
+                break
             for own in reversed(_grouped(exchanges[number].turns[-_TURNS_IN_VIEW:])):
                 if turns <= 0 or characters <= 0:
                     break
@@ -129,7 +131,7 @@ def _grouped(turns: Iterable[Turn]) -> list[list[Turn]]:
 
 def _message(turn: Turn, services: Services) -> list[Passage]:
     kind: Kind = "user" if turn.role == "user" else "assistant"
-    frame = Passage("message", turn, None, MESSAGE_OVERHEAD + _PLACEHOLDER_TOKENS, -1, {})
+    frame = Passage("message", turn, None, MESSAGE_OVERHEAD + PLACEHOLDER_TOKENS, -1, {})
     return [frame] + [
         Passage(kind, turn, text, times * services.count_tokens(text), 0, values(text))
         for text, times in islice(Counter(pieces(turn.text)).items(), _MOST_PIECES)
@@ -140,7 +142,7 @@ def _step(turns: Sequence[Turn], services: Services) -> list[Passage]:
     call, *results = turns
     stubs = [min(services.turn_tokens(result), _STUB_TOKENS) for result in results]
     given = values(" ".join([call.text, *(made.arguments for made in call.tool_calls)]))
-    passages = [Passage("call", call, None, services.turn_tokens(call) + sum(stubs) + _PLACEHOLDER_TOKENS, -1, given)]
+    passages = [Passage("call", call, None, services.turn_tokens(call) + sum(stubs) + PLACEHOLDER_TOKENS, -1, given)]
     for result, stub in zip(results, stubs, strict=True):
         listed = record_values(result.text)
         if len(listed) < 2:

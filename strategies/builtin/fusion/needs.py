@@ -16,6 +16,7 @@ _FOLLOWED_STEPS = 8
 _READ_AFTER_A_STEP = 24
 _SMALLEST_PROMPT = 30
 _LEAST_NEED = 0.1
+_ASKED_FOR = 0.2
 
 
 def marks(scene: Scene) -> Signs:
@@ -95,7 +96,18 @@ def needs(scene: Scene, sent: Mask, marked: Signs) -> Array:
     need, missing = np.zeros(len(scene.values)), scene.missing(sent)
     if missing.any():
         need[missing] = networks()["needed"].chances(value_signs(scene, sent, marked))
-    return np.asarray(np.maximum(need, _least_needs(scene, marked) * missing))
+    return np.asarray(np.maximum(need, np.maximum(_least_needs(scene, marked), _asked_for(scene, sent)) * missing))
+
+
+def _asked_for(scene: Scene, sent: Mask) -> Array:
+    """The identifiers that stand beside the message's cues, or that answered a question with one."""
+    cues = scene.per_passage(scene.cues / np.maximum(scene.per_value(np.ones(len(sent))), 1))
+    questions = np.bincount(scene.exchange, cues * scene.is_kind("user") * scene.asks)
+    cues = cues * scene.is_kind("record", "result") + questions[scene.exchange] * scene.is_kind("assistant")
+    is_identifier = np.bincount(scene.value, scene.shape == SHAPES.index("identifier"), len(scene.values)) > 0
+    wanted = is_identifier & scene.missing(sent)
+    shares = scene.per_value(cues / np.maximum(scene.per_passage(wanted), 1))
+    return np.asarray(_ASKED_FOR * wanted * np.minimum(shares, 1))
 
 
 def _least_needs(scene: Scene, marked: Signs) -> Array:
@@ -106,8 +118,7 @@ def _least_needs(scene: Scene, marked: Signs) -> Array:
     """
     is_said, playing = scene.is_kind("user", "assistant"), marked["in play"] > 0
     arguments = scene.per_value(scene.is_kind("call") * marked["latest of its tool"] * scene.on_topic)
-    is_named = np.bincount(scene.value, scene.shape, len(scene.values)) > 0
-    named = is_named * scene.per_value(is_said & (scene.on_topic > 0.5))
+    named = scene.is_named * scene.per_value(is_said & (scene.on_topic > 0.5))
     newest = playing & (scene.unit == scene.unit[playing].max(initial=-1))
     chosen = (scene.per_value(newest) > 0) & (scene.per_value(is_said) > 0)
     is_open = 1 - scene.topics.signs["current topic has called"][0]

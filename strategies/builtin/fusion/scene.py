@@ -52,7 +52,11 @@ class Scene:
         self.row = row + np.repeat(self.starts[:-1], [len(unit.mentions) for unit in self.units])
         """For each mention of a value, as `value` and `shape` are."""
         self.values, self.value = np.unique(value, return_inverse=True)
+        self.is_named = np.bincount(self.value, self.shape, len(self.values)) > 0
+        """For each value: whether it is a name, a number or a code."""
         self.given = np.isin(self.values, list(values(given)))
+        self.cues: Mask = self.given & (self.per_value(topics.signs["unbroken"][self.exchange] > 0.5) == 0)
+        """The message's words that the running topic lacks, and that may therefore point to an earlier one."""
 
     def is_kind(self, *kinds: Kind) -> Mask:
         return np.asarray(np.array([kind in kinds for kind in KINDS])[self._kind])

@@ -7,6 +7,7 @@ from memtrial.strategies.builtin.fusion.acts import Utterance, acts_of
 from memtrial.strategies.engine.selection import Excerpt, Whole
 from memtrial.strategies.engine.services import Services
 from memtrial.strategies.messages.turn import Turn
+from memtrial.strategies.text.cues import asks
 from memtrial.strategies.text.embedders import Vectors
 from memtrial.strategies.text.pieces import pieces
 
@@ -58,7 +59,8 @@ class Standing:
             for sentence in own:
                 vector = vectors[sentence] if len(own) > 1 else said.vector
                 acts = acts_of(vector, self._services)
-                if (score := acts["standing"]) >= _SURE or _POSSIBLE <= score == max(acts.values()):
+                score = acts["standing"]
+                if score >= _SURE or (_POSSIBLE <= score == max(acts.values()) and not asks(sentence)):
                     # "Remember this. My code is 7." has its content in the next sentence.
                     parts = tuple(own[own.index(sentence) :][:2])
                     selection = Whole(turn.id) if len(turn.text) <= _SHORT_TURN else Excerpt(turn.id, parts)
