@@ -4,21 +4,27 @@ ARGS ?=
 SPEED ?=
 
 BIN := .venv/bin
-INSTALLER ?= $(BIN)/python -m pip install
-PIP := $(INSTALLER) --quiet --constraint constraints.txt
+INSTALLER ?= $(BIN)/python scripts/uv_install.py
+INSTALL := $(INSTALLER) --quiet --constraint constraints.txt
+EDITABLE := $(INSTALL) --config-settings editable_mode=strict --editable
+FETCH := $(BIN)/python -m pip download --quiet --no-deps --dest .venv/wheels
 TORCH := $(shell grep '^torch==' constraints.txt)
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 # A folder's time changes when a file is added to it, and the editable install links file by file.
 # The "/." tells the folder bench from the target bench.
 SOURCE_FOLDERS := $(shell find bench/. strategies/. datasets/. -type d -not -name __pycache__)
 
+# Nothing is compiled at install, so each module must be compiled once, at its first import.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install peers bench gate baseline microbench notebooks test lint results docs clean
 
-install: .venv/linked
+# With the development tools, the peers and the servers' clients. `bench` and `gate` do without them.
+install: .venv/linked .venv/installed
 
 # Other memories and the rivals of compact, to measure beside our own.
 peers: install
-	$(PIP) --no-deps --requirement requirements-peers.txt
+	$(INSTALL) --no-deps --requirement requirements-peers.txt
 
 GATED := $(addprefix --strategy ,buffer window decay summary metadata vector fusion)
 FOR_AGENTS := --price claude-sonnet-4-5 --strategy compact --strategy mask
@@ -29,7 +35,7 @@ RUN := results/runs/$(notdir $(CORPUS))
 # The default corpus is chat, so an agent's bill is shown beside it.
 AGENT_RUN := $(if $(filter support,$(CORPUS)),results/runs/coding)
 
-bench: install
+bench: .venv/linked
 ifneq ($(AGENT_RUN),)
 	$(BIN)/memtrial run --corpus coding --out $(AGENT_RUN) --reader none --timed 0 --strategy buffer $(FOR_AGENTS) >/dev/null
 endif
@@ -43,13 +49,13 @@ GATE_RUN := $(BIN)/memtrial run --fresh --tokenizer estimate --timed 10 --out re
 AGENT_GATE_RUN := $(BIN)/memtrial run --fresh --corpus coding --budget 2000 --reader none --timed 0 \
 	--tokenizer estimate --out results/runs/gate-coding $(GATED) --strategy compact
 
-gate: install
+gate: .venv/linked
 	$(GATE_RUN)
 	$(BIN)/memtrial gate results/runs/gate --baseline results/baseline.json $(ARGS)
 	$(AGENT_GATE_RUN)
 	$(BIN)/memtrial gate results/runs/gate-coding --baseline results/baseline-coding.json $(ARGS)
 
-baseline: install
+baseline: .venv/linked
 	$(GATE_RUN)
 	cp results/runs/gate/summary.json results/baseline.json
 	$(AGENT_GATE_RUN)
@@ -85,19 +91,22 @@ clean:
 # On Linux, plain torch brings several GB of CUDA. Take the CPU build from pip's own sources if they have it.
 .venv/torch: constraints.txt
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 ifeq ($(shell uname -s),Linux)
-	$(PIP) --no-deps '$(TORCH)+cpu' 2>/dev/null || $(PIP) --no-deps '$(TORCH)+cpu' --index-url $(TORCH_CPU_INDEX)
+	$(FETCH) '$(TORCH)+cpu' 2>/dev/null || $(FETCH) '$(TORCH)+cpu' --index-url $(TORCH_CPU_INDEX)
+	$(INSTALL) --no-deps .venv/wheels/$(subst ==,-,$(TORCH))+cpu-*.whl
+	rm -r .venv/wheels
 endif
 	touch $@
 
-.venv/installed: .venv/torch pyproject.toml
-	$(PIP) --editable '.[dev,peers,postgres,mongodb,redis,dask]' --config-settings editable_mode=strict
+.venv/linked: .venv/torch pyproject.toml $(SOURCE_FOLDERS)
+	$(EDITABLE) .
+	touch $@
+
+.venv/installed: .venv/torch pyproject.toml | .venv/linked
+	$(EDITABLE) '.[dev,peers,postgres,mongodb,redis,dask]'
 	touch $@
 
 .venv/jupyter: .venv/installed
-	$(PIP) --editable '.[notebooks]' --config-settings editable_mode=strict
-	touch $@
-
-.venv/linked: .venv/installed $(SOURCE_FOLDERS)
-	$(PIP) --no-deps --editable . --config-settings editable_mode=strict
+	$(EDITABLE) '.[notebooks]'
 	touch $@
