@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from memtrial.api.gate import assert_no_regression
     from memtrial.api.results import Run, load
     from memtrial.api.runs import run, sweep, tune
+    from memtrial.api.tables import Table
+    from memtrial.report.figure import Plot
     from memtrial.strategies.adapters.classic import ChainMemory as ChainMemory
     from memtrial.strategies.adapters.middleware import MemoryMiddleware
     from memtrial.strategies.adapters.openai_agents import OpenAIAgentsFilter
@@ -25,7 +27,9 @@ __all__ = [
     "MemoryMiddleware",
     "MemtrialError",
     "OpenAIAgentsFilter",
+    "Plot",
     "Run",
+    "Table",
     "assert_no_regression",
     "audit",
     "load",
@@ -43,8 +47,10 @@ _HOMES = {
     "MemoryMiddleware": "memtrial.strategies.adapters.middleware",
     "MemtrialError": "memtrial.strategies.errors",
     "OpenAIAgentsFilter": "memtrial.strategies.adapters.openai_agents",
+    "Plot": "memtrial.report.figure",
     "PydanticAIMemory": "memtrial.strategies.adapters.pydantic_ai",
     "Run": "memtrial.api.results",
+    "Table": "memtrial.api.tables",
     "audit": "memtrial.api.audit",
     "load": "memtrial.api.results",
     "open_store": "memtrial.strategies.stores.opening",

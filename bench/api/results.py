@@ -1,22 +1,29 @@
 """A finished run, opened from its folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from memtrial.decide.recommend import Needs, Recommendation, decide, recommend
+from msgspec import structs
+
+from memtrial.api.tables import Table, table_of
+from memtrial.decide.lower_limits import Tried
+from memtrial.decide.recommend import Needs, Recommendation, decide, recommend, recommendation
+from memtrial.decide.trials import read_trials
 from memtrial.replay.folder.database import Database
 from memtrial.replay.folder.files import read_manifest, read_summary
 from memtrial.report.bill_tables import bill_tables
 from memtrial.report.endpoint_tables import answer_tables, cost_tables, load_tables
 from memtrial.report.explain import Explanation, explain
-from memtrial.report.render import print_tables
+from memtrial.report.render import html, print_tables
 from memtrial.report.run_tables import before_after_tables, run_tables, strategies_table
+from memtrial.report.search_table import lower_limit_tables
 from memtrial.schema.dialogue import Dialogue
+from memtrial.schema.labels import Labels, check_labels, spec_of
 from memtrial.schema.manifest import Arm
 from memtrial.schema.masking import Masker, masked
 from memtrial.schema.summary import Summary
@@ -29,7 +36,8 @@ from memtrial.strategies.errors import MemtrialError
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from memtrial.report.plots import Data, Plot
+    from memtrial.report.figure import Plot
+    from memtrial.report.plots import Data
 
 _MISSES_IN_A_REPORT = 5
 _QUOTING_COLUMNS = ("question", "answer", "gold", "reply", "recorded")
@@ -38,10 +46,13 @@ _QUOTING_COLUMNS = ("question", "answer", "gold", "reply", "recorded")
 class Run:
     """A run's figures as tidy DataFrames, and the questions to ask of it. `strategy` is a row's name throughout."""
 
-    def __init__(self, folder: str | Path) -> None:
+    def __init__(self, folder: str | Path, labels: Mapping[str, str | type] | None = None) -> None:
         self.folder = Path(folder)
         self._manifest = read_manifest(self.folder)
         self._summary = read_summary(self.folder)
+        if labels is not None:
+            self._summary = _labelled(self._summary, labels)
+        self._label = Labels(self._summary)
         # A SPEC may hold a password. Rows go by their masked names, as in the frames.
         arms = [replace(arm, name=masked(arm.name)) for arm in self._manifest.arms if arm.error is None]
         self._arms = {arm.name: arm for arm in arms}
@@ -50,9 +61,7 @@ class Run:
         return f"<Run of {len(self._manifest.arms)} strategies on {self._manifest.corpus.title}>"
 
     def _repr_html_(self) -> str:
-        from memtrial.report.page import tables_html
-
-        return tables_html(run_tables(self._summary))
+        return html("tables.jinja", tables=run_tables(self._summary))
 
     @property
     def failures(self) -> dict[str, str]:
@@ -64,12 +73,18 @@ class Run:
         """All of `summary.json`, typed: `run.figures.rows[0].usd_cached`."""
         return self._summary
 
+    @property
+    def decision(self) -> Recommendation:
+        """What the report opens with: `tune`'s choice, or else what `recommend` says by default."""
+        return recommendation(decide(self._summary, tried=self._tried))
+
     @cached_property
     def summary(self) -> "DataFrame":
-        """One row for each strategy, with `_low` and `_high` columns for the 95% intervals."""
+        """One row for each strategy, with its `label`, and `_low` and `_high` columns for the 95% intervals."""
         from memtrial.scoring.frames import summary_frame
 
-        return self._masked(summary_frame(self._summary))
+        frame = summary_frame(self._summary)
+        return self._masked(frame.assign(label=frame["strategy"].map(self._label)))
 
     @cached_property
     def probes(self) -> "DataFrame":
@@ -113,15 +128,19 @@ class Run:
         return recommend(self._summary, Needs.checked(limits))
 
     def explain(self, strategy: str | None = None, probe: str | None = None, *, full: bool = False) -> None:
-        """Print one prompt and the fate of its facts: by default, the winner's worst miss, shortened."""
+        """Print one prompt and the fate of its facts: by default, the winner's worst miss, shortened.
+
+        `strategy` is a row's name or its label.
+        """
         arm = self._arm(strategy)
         if probe is None and not (probe := next(iter(self._worst_misses(arm, 1)), None)):
             raise MemtrialError(f"{arm.name} lost no fact: name a probe, such as {self.probes['probe'].iloc[-1]}")
-        explanation, title = self._explanation(arm, probe), self._manifest.corpus.title
+        explanation = replace(self._explanation(arm, probe), strategy=self._label(arm.name))
+        title = self._manifest.corpus.title
         print_tables(explanation.tables(title) if full else explanation.brief_tables(title))
 
     def plot(self, name: str = "frontier") -> "Plot":
-        """One of the report's plots, as SVG."""
+        """One of the report's plots. It shows itself in a notebook, has a matplotlib `figure`, and can `save`."""
         from memtrial.report.plots import PLOTS, draw
 
         if name not in PLOTS:
@@ -130,22 +149,33 @@ class Run:
             raise MemtrialError(f"this run did not measure what the plot {name!r} shows")
         return plot
 
+    def table(self, name: str = "strategies") -> Table:
+        """One of the report's tables: `strategies`, `bill`, `repairs`, `before_after`, `load` or `answers`."""
+        return table_of(self._summary, name)
+
     def report(self, *, requests_per_month: int | None = None, out: str | Path | None = None) -> Path:
         """Write report.html, report.md and plots/, by default into the run's folder, and return the page's path."""
         from memtrial.report.money_parts import money_parts
-        from memtrial.report.page import Report, opening
+        from memtrial.report.page import Report, opening, said_once
         from memtrial.report.plots import PLOTS, draw
 
         folder, summary, arm = self._destination(out), self._summary, self._arm(None)
-        advice = decide(summary, requests_per_month)
+        advice = decide(summary, requests_per_month, self._tried)
         misses = [self._explanation(arm, probe) for probe in self._worst_misses(arm, _MISSES_IN_A_REPORT)]
         priced = [self._arm(row.name) for row in (advice.baseline, advice.row) if row] or [arm]
         with closing(Database(self.folder)) as database:
-            parts = money_parts(self._manifest, database, priced)
-        plots = {name: plot for name in PLOTS if (plot := draw(name, self._plot_data()))}
-        tables = [*(bill_tables(summary) or cost_tables(summary)), strategies_table(summary)]
+            parts = {self._label(name): own for name, own in money_parts(self._manifest, database, priced).items()}
+        # After a search that changes nothing, the run has one row, and no plot of its own has a rival to show.
+        names = ["search"] if self._tried.trials and len(summary.rows) == 1 else PLOTS
+        plots = {name: plot for name in names if (plot := draw(name, self._plot_data()))}
+        tables = [
+            *lower_limit_tables(self._tried),
+            *(bill_tables(summary) or cost_tables(summary)),
+            strategies_table(summary),
+        ]
         tables += [table for make in (before_after_tables, load_tables, answer_tables) for table in make(summary)]
-        return Report(self._manifest, opening(advice, misses, parts), tables, plots, misses).write(folder)
+        tables = list(said_once(advice, tables))
+        return Report(self._manifest, self._label, opening(advice, misses, parts), tables, plots, misses).write(folder)
 
     def export(self, format: str = "csv", out: str | Path | None = None) -> list[Path]:
         """Write the frames as `csv` or `parquet` files, by default into the run's folder."""
@@ -174,9 +204,14 @@ class Run:
         if not self._arms:
             raise MemtrialError("every strategy of this run failed")
         name = masked(name or self._default_row())
-        if name not in self._arms:
-            raise MemtrialError(f"the run has no results for {name!r}: choose from {', '.join(self._arms)}")
-        return self._arms[name]
+        by_label = {self._label(own): arm for own, arm in self._arms.items()}
+        if (arm := self._arms.get(name) or by_label.get(name)) is None:
+            raise MemtrialError(f"the run has no results for {name!r}: choose from {', '.join(by_label)}")
+        return arm
+
+    @cached_property
+    def _tried(self) -> Tried:
+        return Tried(self._summary, read_trials(self.folder) if self._summary.decision else [])
 
     @cached_property
     def _mask(self) -> Masker:
@@ -215,7 +250,17 @@ class Run:
         budgets = (self._arm(None).budget, None)
         detailed = [arm.name for arm in self._arms.values() if arm.budget in budgets]
         look = Look.of([replace(arm, name=masked(arm.name), spec=masked(arm.spec)) for arm in self._manifest.arms])
-        return Data(masked(self._manifest.corpus.title), look, self.summary, self.probes, self.timings, detailed)
+        title = masked(self._manifest.corpus.title)
+        return Data(title, look, self._label, self.summary, self.probes, self.timings, detailed, self._tried)
+
+
+def _labelled(summary: Summary, labels: Mapping[str, str | type]) -> Summary:
+    try:
+        check_labels(labels, list(dict.fromkeys(row.strategy for row in summary.rows)))
+    except ValueError as error:
+        raise MemtrialError(str(error)) from None
+    specs = {label: spec_of(strategy) for label, strategy in labels.items()}
+    return structs.replace(summary, settings={**summary.settings, "labels": specs})
 
 
 def _texts(dialogue: Dialogue) -> set[str]:
@@ -223,6 +268,9 @@ def _texts(dialogue: Dialogue) -> set[str]:
     return {dialogue.system, dialogue.tools, *(turn.content for turn in turns)}
 
 
-def load(folder: str | Path) -> Run:
-    """Open the run that `memtrial run --out folder` made."""
-    return Run(folder)
+def load(folder: str | Path, labels: Mapping[str, str | type] | None = None) -> Run:
+    """Open the run that `memtrial run --out folder` made.
+
+    `labels`, such as `{"Last four": "window:messages=4"}`, replace the run's own in its tables and plots.
+    """
+    return Run(folder, labels)

@@ -10,6 +10,7 @@ from memtrial.replay.folder.attempt import announce_run
 from memtrial.running.grids import expand_grid
 from memtrial.running.runner import execute
 from memtrial.schema import defaults
+from memtrial.schema.labels import spec_of
 from memtrial.schema.options import (
     OutputOptions,
     RunArguments,
@@ -28,6 +29,7 @@ def run(corpus: str | Path = defaults.CORPUS, strategies: Strategies = None, **o
     """Measure strategies on a corpus, as `memtrial run` does. The keywords are its flags, with `_` for `-`.
 
     A strategy is a SPEC or a class. One that fails is listed in `Run.failures`, and the others' results stay.
+    `labels={"Ours": Last}` says what tables and plots call a strategy.
     """
     return _start(run_values(corpus, strategies, **options))
 
@@ -86,7 +88,8 @@ def settings_of(values: dict[str, Any]) -> Settings:
 
 def _read_experiment(path: Path) -> dict[str, Any]:
     values = {key.replace("-", "_"): value for key, value in read_toml(path).items()}
-    Settings.checked({key: value for key, value in values.items() if key != "out"}, str(path))
+    # Labels are checked later, against the SPECs that a grid stands for.
+    Settings.checked({key: value for key, value in values.items() if key not in ("out", "labels")}, str(path))
     return values
 
 
@@ -94,7 +97,7 @@ def _specs(strategies: Strategies) -> dict[str, list[str]]:
     if strategies is None:
         return {}
     listed = [strategies] if isinstance(strategies, str | type) else strategies
-    return {"strategies": [f"{s.__module__}:{s.__qualname__}" if isinstance(s, type) else s for s in listed]}
+    return {"strategies": list(map(spec_of, listed))}
 
 
 def _start(values: dict[str, Any], suffix: str = "") -> Run:

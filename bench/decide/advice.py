@@ -5,12 +5,17 @@ from dataclasses import dataclass
 
 from memtrial.decide.shipping import saves_clearly
 from memtrial.replay.peers import OUTSIDE_PEERS, PEERS
+from memtrial.schema.labels import Labels
 from memtrial.schema.settings import ModelSpec
 from memtrial.schema.summary import Row, Summary, rows_by_name
 from memtrial.schema.table import count, milliseconds, percent, signed
 from memtrial.scoring.bill import REQUESTS
 from memtrial.strategies.engine.registry import parse_spec
 from memtrial.strategies.text.tokenizers import ESTIMATE
+
+RECALL_CAVEAT = (
+    "Recall is necessary, not sufficient: it can't see lost reasoning, or that the agent would have taken another path."
+)
 
 
 def lines_to_paste(best: Row, summary: Summary) -> list[str]:
@@ -86,11 +91,13 @@ class Advice:
     forgets: str = ""
     certainty: Sequence[str] = ()
     paste: Sequence[str] = ()
+    lower_limit: str = ""
+    """What a lower limit on recall would save, after a search."""
 
     @property
     def text(self) -> str:
         """Its only empty line before the lines to paste is the one that sets them off."""
-        details = filter(None, [self.bill, self.prices, self.forgets, *self.certainty])
+        details = filter(None, [self.bill, self.prices, self.forgets, *self.certainty, self.lower_limit])
         lines = [f"{self.headline}. {self.reason}", *(f"  {detail}" for detail in details)]
         return "\n".join([*lines, "", *self.paste] if self.paste else lines)
 
@@ -102,14 +109,14 @@ def advise(
     if row is None:
         return Advice(None, "No winner can be named yet", reason, baseline, requests_per_month)
     unchanged = row.strategy == "buffer" and row.budget is None
-    budget = f" with a budget of {row.budget:,}" if row.budget else ""
+    shipped = Labels(summary)(row.strategy) + (f" with a budget of {row.budget:,}" if row.budget else "")
     return Advice(
         row,
-        "Change nothing: keep the whole history (buffer)" if unchanged else f"Ship {row.strategy}{budget}",
+        "Change nothing: keep the whole history (buffer)" if unchanged else f"Ship {shipped}",
         reason,
         baseline,
         requests_per_month,
-        bill=_bill(row, baseline, requests_per_month),
+        bill=_bill(row, baseline, requests_per_month, Labels(summary)),
         prices=_prices(row, baseline, summary),
         forgets=_forgets(row),
         certainty=list(_certainty(row, baseline, summary, min_recall)),
@@ -130,7 +137,7 @@ def period_dollars(per_thousand: float, requests_per_month: int | None) -> float
     return per_thousand * (requests_per_month or REQUESTS) / REQUESTS
 
 
-def _bill(row: Row, baseline: Row | None, requests_per_month: int | None) -> str:
+def _bill(row: Row, baseline: Row | None, requests_per_month: int | None, label: Labels) -> str:
     def dollars(per_thousand: float) -> str:
         amount = period_dollars(per_thousand, requests_per_month)
         return f"US${amount:,.{3 if amount < 1 else 2}f}"
@@ -141,7 +148,7 @@ def _bill(row: Row, baseline: Row | None, requests_per_month: int | None) -> str
     if baseline is None or baseline == row or not baseline.bill:
         return f"{start} is {dollars(row.bill)}."
     change = signed(row.bill / baseline.bill - 1)
-    return f"{start} goes from {dollars(baseline.bill)} ({baseline.name}) to {dollars(row.bill)}: {change}."
+    return f"{start} goes from {dollars(baseline.bill)} ({label(baseline.name)}) to {dollars(row.bill)}: {change}."
 
 
 def _prices(row: Row, baseline: Row | None, summary: Summary) -> str:
@@ -149,9 +156,10 @@ def _prices(row: Row, baseline: Row | None, summary: Summary) -> str:
     caching = "without" if summary.tariff.get("reader", {}).get("cache_read") is None else "with"
     prices = f"At the prices of {name}, replies included, {caching} prompt caching. " if name else ""
     ttft = f", and TTFT p95 is {milliseconds(row.ttft_p95_ms)} ms" if row.ttft_p95_ms else ""
-    before = f" ({baseline.name}: {count(baseline.total_tokens)})" if baseline and baseline != row else ""
-    tokenizer = summary.models.get("tokenizer")
-    return f"{prices}A request takes {count(row.total_tokens)} tokens{before}, counted with {tokenizer}{ttft}."
+    label, tokenizer = Labels(summary), summary.models.get("tokenizer")
+    before = f" ({label(baseline.name)}: {count(baseline.total_tokens)})" if baseline and baseline != row else ""
+    counting = "by an estimate" if tokenizer == ESTIMATE else f"counted with {tokenizer}"
+    return f"{prices}A request takes {count(row.total_tokens)} tokens{before}, {counting}{ttft}."
 
 
 def _forgets(row: Row) -> str:
@@ -183,4 +191,4 @@ def _certainty(row: Row, baseline: Row | None, summary: Summary, min_recall: flo
         doubt = f" It may be under the limit of {percent(min_recall)}: more dialogues would settle it."
         yield f"Recall is between {percent(low)} and {percent(high)} (95% interval).{doubt if low < min_recall else ''}"
     if summary.corpus.is_agent_run:
-        yield "Recall can't see lost reasoning, or that the agent would have taken another path."
+        yield RECALL_CAVEAT

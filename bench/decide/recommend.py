@@ -7,8 +7,10 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from memtrial.decide.advice import Advice, advise, baseline_of
+from memtrial.decide.lower_limits import Tried
 from memtrial.decide.shipping import Limits, misses, saves_clearly, shortfall
 from memtrial.schema import defaults
+from memtrial.schema.labels import Labels
 from memtrial.schema.settings import Strict
 from memtrial.schema.summary import Row, Summary, rows_by_name
 from memtrial.schema.table import count, percent, signed, span
@@ -53,7 +55,10 @@ class Recommendation:
 
 
 def recommend(summary: Summary, needs: Needs) -> Recommendation:
-    advice = choose(summary, needs)
+    return recommendation(choose(summary, needs))
+
+
+def recommendation(advice: Advice) -> Recommendation:
     if advice.row is None:
         return Recommendation(None, None, advice.text)
     return Recommendation(advice.row.strategy, advice.row.budget, advice.text)
@@ -66,7 +71,7 @@ def choose(summary: Summary, needs: Needs) -> Advice:
     lacking = shortfall(summary.corpus.independent_dialogues, max(row.probes_with_facts for row in rows), needs.limits)
     if not fitting:
         nearest = sorted(rows, key=lambda row: (len(list(_misses(row, needs))), -(row.evidence_recall or 0)))[:3]
-        lines = [f"  {row.name}: {'; '.join(_misses(row, needs))}" for row in nearest]
+        lines = [f"  {Labels(summary)(row.name)}: {'; '.join(_misses(row, needs))}" for row in nearest]
         reason = "\n".join(filter(None, ["Nearest:", *lines, lacking]))
         return Advice(None, f"No configuration meets the limits on {summary.corpus.title}", reason)
     if lacking:
@@ -99,15 +104,17 @@ def _by_bill(fitting: list[Row], summary: Summary) -> tuple[Row, str]:
         return cheapest, f"It has the lowest bill {_among(fitting, summary)}."
     if clear := next(filter(saves_clearly, ranked), None):
         return clear, f"It has the lowest bill with a clear saving, {_among(fitting, summary)}."
-    interval = cheapest.bill_interval
+    interval, label = cheapest.bill_interval, Labels(summary)
     doubt = f"95% interval {span(interval)}" if interval else "the run has no interval for it"
-    change = f"{signed(cheapest.bill_change)} against {baseline.name}"
-    return baseline, f"No saving is clear. The cheapest within the limits, {cheapest.name}, is {change} ({doubt})."
+    change = f"{signed(cheapest.bill_change)} against {label(baseline.name)}"
+    nearest = f"The cheapest within the limits, {label(cheapest.name)}, is {change} ({doubt})."
+    return baseline, f"No saving is clear. {nearest}"
 
 
 def _among(fitting: list[Row], summary: Summary) -> str:
-    verb = "meets" if len(fitting) == 1 else "meet"
-    return f"of the {len(fitting)} that {verb} the limits on {summary.corpus.title}"
+    if len(fitting) == 1:
+        return f"within the limits on {summary.corpus.title}, which nothing else meets"
+    return f"of the {len(fitting)} that meet the limits on {summary.corpus.title}"
 
 
 def _misses(row: Row, needs: Needs) -> Iterator[str]:
@@ -118,7 +125,7 @@ def _misses(row: Row, needs: Needs) -> Iterator[str]:
         yield f"prompts have {count(row.prompt_tokens)} tokens"
 
 
-def decide(summary: Summary, requests_per_month: int | None = None) -> Advice:
+def decide(summary: Summary, requests_per_month: int | None = None, tried: Tried | None = None) -> Advice:
     decision = summary.decision
     if requests_per_month is None and decision:
         requests_per_month = decision.requests_per_month
@@ -136,7 +143,7 @@ def decide(summary: Summary, requests_per_month: int | None = None) -> Advice:
         f"The search tried {decision.candidates:,} candidates on {decision.searched_dialogues:,} other dialogues. "
         "Every figure here is from those held back."
     )
-    return replace(advice, certainty=[*advice.certainty, search])
+    return replace(advice, certainty=[*advice.certainty, search], lower_limit=tried.in_words() if tried else "")
 
 
 def _recommended(summary: Summary, needs: Needs) -> Advice:

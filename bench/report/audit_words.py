@@ -175,9 +175,11 @@ class Words:
         if not chosen.names:
             return self._why_none()
         titles = [_lowered(offer.title) for offer in self.offers if offer.change.name in chosen.names]
-        forgets = _forgets(chosen)
+        # A change that is listed above has said what it forgets.
+        is_said = any(offer.change.name in chosen.names and offer.forgets == _forgets(chosen) for offer in self.best)
         subject = "Together, that" if len(titles) > 1 else "That"
-        return f"Recommended: {'; '.join(titles)}. {subject} {self._effect(chosen.usd)}. {forgets}"
+        text = f"Recommended: {'; '.join(titles)}. {subject} {self._effect(chosen.usd)}."
+        return text if is_said else f"{text} {_forgets(chosen)}"
 
     def _why_none(self) -> str:
         least = WORTH_IT * self.audit.input_usd

@@ -3,13 +3,11 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from memtrial.schema.labels import Labels
 from memtrial.schema.summary import Recorded, Row, Summary
 from memtrial.schema.table import Table, count, counted, dollars, percent, signed, span
 
 RECORDED = "(recorded)"
-RECALL_CAVEAT = (
-    "Recall is necessary, not sufficient: it can't see lost reasoning, or that the agent would have taken another path."
-)
 SERVER_NOTE = "By server: the timed requests alone, with the server's own counts of cached tokens."
 
 
@@ -31,7 +29,7 @@ def prices_note(summary: Summary) -> str:
 def bill_tables(summary: Summary, *, brief: bool = False) -> list[Table]:
     """For an agent's runs, and for any log that records usage. `brief` is for 100 columns."""
     rows = [row for row in summary.rows if not row.error]
-    recorded = summary.recorded
+    recorded, label = summary.recorded, Labels(summary)
     if not rows or not (summary.corpus.is_agent_run or recorded):
         return []
 
@@ -51,7 +49,7 @@ def bill_tables(summary: Summary, *, brief: bool = False) -> list[Table]:
             dollars(bill.usd_uncached),
         ]
 
-    lines = [cells(row.name, percent(row.evidence_recall), row, partial(change, row)) for row in rows]
+    lines = [cells(label(row.name), percent(row.evidence_recall), row, partial(change, row)) for row in rows]
     columns = [
         *("Strategy", "Recall", "Billed\ntokens" if recorded and recorded.calls else "Input\ntokens", "Cached\nshare"),
         *("Input bill\nUS$", "Change", "95% interval"),
@@ -86,7 +84,7 @@ def _repair_tables(summary: Summary, rows: list[Row], title: str, *, brief: bool
             return against(signed(getattr(row, figure)), span(row.intervals.get(figure)))
 
         return [
-            *(row.name, percent(row.evidence_recall), percent(row.repair_calls)),
+            *(Labels(summary)(row.name), percent(row.evidence_recall), percent(row.repair_calls)),
             *(dollars(row.usd_input_repaired), *change("usd_input_repaired_change")),
             *(dollars(row.usd_repaired), *change("usd_repaired_change")),
             *against(percent(row.break_even_calls), count(row.dearer_transcripts), signed(row.worst_transcript_change)),
@@ -96,7 +94,7 @@ def _repair_tables(summary: Summary, rows: list[Row], title: str, *, brief: bool
         *("Strategy", "Recall", "Repair\ncalls"),
         *("Input bill\nUS$", "Input\nchange", "95% interval"),
         *("Whole bill\nUS$", "Change", "95% interval"),
-        *("Break-\neven", "Dearer", "Worst"),
+        *("Break-even", "Dearer", "Worst"),
     ]
     note = (
         "A model, not a measurement: a call that lacks a fact is charged one more, to look it up. Break-even: the "
@@ -108,7 +106,7 @@ def _repair_tables(summary: Summary, rows: list[Row], title: str, *, brief: bool
 
 
 def _notes(summary: Summary) -> Iterator[str]:
-    against = f" Changes are against {summary.bill_baseline}." if summary.bill_baseline else ""
+    against = f" Changes are against {Labels(summary)(summary.bill_baseline)}." if summary.bill_baseline else ""
     recorded = summary.recorded
     caching = "estimated from successive prompts"
     is_anchored = summary.tariff.get("anchored")
@@ -120,8 +118,6 @@ def _notes(summary: Summary) -> Iterator[str]:
     )
     if has_server_bill(summary):
         yield SERVER_NOTE
-    if summary.corpus.is_agent_run:
-        yield RECALL_CAVEAT
     if recorded is None:
         yield "The log has no usage for single calls, so what it lacks, such as tool schemas, is missing from the bill."
         return

@@ -1,13 +1,14 @@
 """The tables of money, load and answers, from a summary."""
 
 from memtrial.report.bill_tables import SERVER_NOTE, has_server_bill, prices_note
+from memtrial.schema.labels import Labels
 from memtrial.schema.summary import ActionRow, Row, Summary
 from memtrial.schema.table import ABSENT, Table, count, dollars, milliseconds, percent
 
 
 def cost_tables(summary: Summary) -> list[Table]:
     rows = [row for row in summary.rows if not row.error]
-    by_server = has_server_bill(summary)
+    by_server, label = has_server_bill(summary), Labels(summary)
     baseline = summary.comparisons[0].before if summary.comparisons else None
 
     def cells(row: Row, way: str) -> list[str]:
@@ -18,7 +19,7 @@ def cost_tables(summary: Summary) -> list[Table]:
 
     lines = [
         [
-            row.name,
+            label(row.name),
             percent(row.evidence_recall),
             *cells(row, "uncached"),
             *cells(row, "cached"),
@@ -41,7 +42,7 @@ def cost_tables(summary: Summary) -> list[Table]:
         f"{prices_note(summary)} Cached figures are an estimate, from successive prompts under that provider's rules."
     )
     if baseline:
-        note += f" Each is compared with {baseline}."
+        note += f" Each is compared with {label(baseline)}."
     if by_server:
         note += f" {SERVER_NOTE}"
         columns.append("By server\nUS$")
@@ -51,6 +52,7 @@ def cost_tables(summary: Summary) -> list[Table]:
 
 
 def load_tables(summary: Summary) -> list[Table]:
+    label = Labels(summary)
     columns = [
         "Strategy",
         "At once",
@@ -63,7 +65,7 @@ def load_tables(summary: Summary) -> list[Table]:
     ]
     lines = [
         [
-            row.name,
+            label(row.name),
             *(count(getattr(row, key)) for key in ("concurrency", "requests", "failed", "retried")),
             *(milliseconds(getattr(row, key)) for key in ("ttft_p50_ms", "ttft_p95_ms")),
             f"{row.requests_per_second:.2f}",
@@ -80,7 +82,7 @@ def answer_tables(summary: Summary) -> list[Table]:
         return []
     if answers.actions:
         return [_actions_table(summary, answers.actions)]
-    judge = summary.settings["judge"]
+    judge, label = summary.settings["judge"], Labels(summary)
     columns = [
         "Strategy",
         "Questions",
@@ -94,7 +96,7 @@ def answer_tables(summary: Summary) -> list[Table]:
     columns += ["Unanswerable", "Abstained\nrightly"]
     lines = [
         [
-            *(row.name, count(row.answered), count(row.failed), percent(row.evidence_recall), percent(row.f1)),
+            *(label(row.name), count(row.answered), count(row.failed), percent(row.evidence_recall), percent(row.f1)),
             *(" to ".join(map(percent, row.f1_interval or ())) or ABSENT, percent(row.exact_match)),
             *(percent(row.abstained_wrongly), count(row.unanswerable), percent(row.abstained_rightly)),
         ]
@@ -111,11 +113,12 @@ def answer_tables(summary: Summary) -> list[Table]:
 
 
 def _actions_table(summary: Summary, rows: list[ActionRow]) -> Table:
+    label = Labels(summary)
     columns = ["Strategy", "Calls", "Left out", "Acted", "Same\ntool", "With whole\nhistory"]
     columns += ["Same tool and\narguments", "With whole\nhistory", "Difference\n95% interval"]
     lines = [
         [
-            *(row.name, count(row.calls), count(row.left_out), percent(row.acted)),
+            *(label(row.name), count(row.calls), count(row.left_out), percent(row.acted)),
             *map(percent, (row.same_tool, row.whole_same_tool, row.same_action, row.whole_same_action)),
             " to ".join(map(percent, row.action_gap_interval or ())) or ABSENT,
         ]

@@ -1,15 +1,16 @@
 """Puts the report together, as one self-contained HTML page and as Markdown."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from memtrial.decide.advice import Advice, period, period_dollars
 from memtrial.replay.folder.ownership import refuse_foreign, report_files, write_files
 from memtrial.report.explain import Explanation, clipped
+from memtrial.report.figure import Plot
 from memtrial.report.money_parts import TOOL_RESULTS
-from memtrial.report.plots import Plot
 from memtrial.report.render import escape, html, markdown
+from memtrial.schema.labels import Labels
 from memtrial.schema.manifest import Manifest
 from memtrial.schema.masking import masked
 from memtrial.schema.table import Table, percent
@@ -18,7 +19,7 @@ _EXAMPLES = 3
 _TOOLS_NAMED = 10
 Parts = Mapping[str, Mapping[str, float]]
 _REQUESTS = {
-    "call": "A model call. The task and the newest step are always sent, outside the budget.",
+    "call": "A model call.",
     "turn": "A user's turn. The calls of a tool loop after it are not measured.",
     "probe": "One of the corpus's own probes.",
     None: "A user's turn, or one of the corpus's own probes.",
@@ -50,6 +51,8 @@ class Opening:
             yield f"- **{escape(example.fact)}** {escape(example.where)}\n\n  > Stated as: {escape(example.quote)}"
         if advice.certainty:
             yield from ("### How sure this is", escape(" ".join(advice.certainty)))
+        if advice.lower_limit:
+            yield from ("### With less recall", escape(advice.lower_limit))
         if advice.paste:
             yield from ("### The lines to paste", "\n".join(["```python", *map(masked, advice.paste), "```"]))
         if self.money:
@@ -100,16 +103,23 @@ def _money(parts: Parts, requests_per_month: int | None) -> Table | None:
 @dataclass(frozen=True)
 class Report:
     manifest: Manifest
+    label: Labels
     opening: Opening
     tables: Sequence[Table]
     plots: dict[str, Plot]
     misses: Sequence[Explanation]
 
+    @property
+    def leading_plot(self) -> str:
+        """The one that comes before the tables."""
+        return "search" if "search" in self.plots else "bill"
+
     def write(self, folder: Path) -> Path:
-        page = html("page.jinja", report=self, method=method_table(self.manifest))
+        drawn = {name: plot.svg for name, plot in self.plots.items()}
+        page = html("page.jinja", report=self, drawn=drawn, method=method_table(self.manifest, self.label))
         # report.md is first, as the plots are known by its links.
         texts = {folder / "report.md": self._markdown(), folder / "report.html": page}
-        texts |= {folder / "plots" / f"{name}.svg": plot.svg for name, plot in self.plots.items()}
+        texts |= {folder / "plots" / f"{name}.svg": svg for name, svg in drawn.items()}
         refuse_foreign(texts, report_files(folder).__contains__)
         write_files(folder, {path: text.encode() for path, text in texts.items()}, earlier=report_files(folder))
         return folder / "report.html"
@@ -118,34 +128,41 @@ class Report:
         parts = [
             f"# Memory strategies on {escape(self.manifest.corpus.title)}",
             *self.opening.markdown(),
-            *(_plot_markdown(name, plot) for name, plot in self.plots.items() if name == "bill"),
+            *(_plot_markdown(name, plot) for name, plot in self.plots.items() if name == self.leading_plot),
             *(markdown(table, "##") for table in self.tables),
-            *(_plot_markdown(name, plot) for name, plot in self.plots.items() if name != "bill"),
+            *(_plot_markdown(name, plot) for name, plot in self.plots.items() if name != self.leading_plot),
         ]
         if self.misses:
             rows = [
                 [miss.probe, miss.question, fact.fate, fact.text[:300]] for miss in self.misses for fact in miss.facts
             ]
             columns = ["Probe", "Question", "Fact's fate", "Stated as"]
-            parts.append(
-                markdown(Table(f"The worst misses of {self.misses[0].strategy}", columns, rows, (), range(4)), "##")
-            )
-        return "\n\n".join([*parts, markdown(method_table(self.manifest), "##")]) + "\n"
+            title = f"The worst misses of {self.label(self.misses[0].strategy)}"
+            parts.append(markdown(Table(title, columns, rows, (), range(4)), "##"))
+        return "\n\n".join([*parts, markdown(method_table(self.manifest, self.label), "##")]) + "\n"
 
 
 def _plot_markdown(name: str, plot: Plot) -> str:
     return f"## {plot.heading}\n\n![{plot.heading}](plots/{name}.svg)\n\n{plot.caption}"
 
 
-def tables_html(tables: Sequence[Table]) -> str:
-    return html("tables.jinja", tables=tables)
+def said_once(advice: Advice, tables: Sequence[Table]) -> Iterator[Table]:
+    """Each table without the notes that the page has had by then."""
+    said = set(advice.certainty)
+    for table in tables:
+        yield replace(table, notes=[note for note in table.notes if note not in said])
+        said.update(table.notes)
 
 
-def method_table(manifest: Manifest) -> Table:
+def method_table(manifest: Manifest, label: Labels) -> Table:
     def listed(values: dict[str, object]) -> str:
         return ", ".join(f"{key} {value}" for key, value in values.items() if value not in (None, "None", ""))
 
     corpus, reader = manifest.corpus, manifest.models["reader"]
+    strategies = {
+        label(arm.spec): ". ".join(filter(None, [arm.spec * (label(arm.spec) != arm.spec), listed(arm.parameters)]))
+        for arm in manifest.arms
+    }
     rows = [
         ["Corpus", f"{corpus.title}: {corpus.credit}. Hash {corpus.hash[:12]}, seed {manifest.settings['seed']}."],
         ["A request", _REQUESTS[corpus.per]],
@@ -156,7 +173,7 @@ def method_table(manifest: Manifest) -> Table:
         ["Reader", listed(reader) if reader else "None: tokens and relevance only."],
         ["Tokenizer", manifest.models["tokenizer"]],
         ["Embedder", manifest.models["embedder"]],
-        *([spec, text] for spec, text in {arm.spec: listed(arm.parameters) for arm in manifest.arms}.items() if text),
+        *([name, text] for name, text in strategies.items() if text),
         ["Machine", listed(manifest.machine)],
         ["Started", manifest.started],
         ["Versions", listed(dict(manifest.versions))],

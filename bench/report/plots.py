@@ -1,6 +1,6 @@
 """The report's plots. Each returns None when the run did not measure what it shows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,17 +11,23 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import ConnectionPatch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
+from scipy.optimize import isotonic_regression, linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from memtrial.report.style import Look, as_svg, plot_style
+from memtrial.decide.lower_limits import Tried, name_of
+from memtrial.report.figure import Plot
+from memtrial.report.style import Look, plot_style, strategy_looks
 from memtrial.schema.audit import MOST_REPAIRS
 from memtrial.schema.defaults import is_control
+from memtrial.schema.labels import Labels
+from memtrial.schema.table import signed
 from memtrial.scoring import statistics
+from memtrial.strategies.engine.registry import parse_spec
 
-_LONGEST_LABEL = 64
+_LONGEST_LABEL = 56
 _LABEL_SPACING = 0.055
 """Of the plot's height."""
 _WIDTH = 9.0
@@ -60,75 +66,119 @@ def worst_misses(probes: pd.DataFrame, strategy: str, limit: int) -> list[str]:
 
 def uncrossed(points: NDArray[np.float64]) -> NDArray[np.float64]:
     """For each point, where its label starts, right of the plot. All are shares of the plot's width and height."""
-    slots = np.array([(1.03, height) for height in _spread(sorted(points[:, 1], reverse=True))])
+    # The heights nearest to the points' own that are a step apart, and inside the plot.
+    steps = np.arange(len(points)) * min(_LABEL_SPACING, 1 / len(points))
+    heights = isotonic_regression(np.sort(points[:, 1]) - steps).x.clip(0, 1 - steps[-1]) + steps
+    slots = np.column_stack([np.full(len(points), 1.03), heights])
     # Two lines that cross get shorter by swapping their ends, so the shortest set has no crossing.
     return slots[linear_sum_assignment(cdist(points, slots))[1]]
 
 
-def _labelled_points(axes: Axes, rows: pd.DataFrame, x: str, y: str, money: str, look: Look) -> None:
-    """Each row's name, and the change in `money` against `buffer`. The axes' limits must be set."""
+def _name_points(axes: Axes, points: Sequence[tuple[float, float]], labels: Sequence[str], colours: list[str]) -> None:
+    """The axes' limits must be set."""
+    starts = (axes.transData - axes.transAxes).transform(np.array(points, dtype=float))
+    for point, label, colour, place in zip(points, labels, colours, uncrossed(starts), strict=True):
+        # The line is apart from the text, so that it ends just where `uncrossed` put it.
+        line = ConnectionPatch(point, tuple(place), axes.transData, axes.transAxes, color=colour, linewidth=0.6)
+        axes.add_artist(line).set(clip_on=False, in_layout=False)
+        axes.annotate(label, tuple(place), (3, 0), "axes fraction", "offset points", va="center", fontsize=9)
+
+
+def _labelled_points(axes: Axes, data: "Data", rows: pd.DataFrame, x: str, y: str, money: str) -> None:
+    """Each row's label, and the change in `money` against `buffer`. Budgets that change nothing share a label."""
     whole = rows.loc[rows["strategy"] == "buffer", money]
-    points = rows[[x, y]].to_numpy(dtype=float)
-    places = uncrossed((axes.transData - axes.transAxes).transform(points))
-    for name, paid, point, place in zip(rows["strategy"], rows[money], points, places, strict=True):
-        axes.plot(*point, marker=look.markers[name], color=look.colours[name], markersize=8, zorder=3)
-        label = name if len(name) <= _LONGEST_LABEL else f"{name[:31]}…{name[-32:]}"
-        if whole.any() and name != "buffer":
-            label += f"  {paid / whole.iloc[0] - 1:+z.0%}"
-        line = {"arrowstyle": "-", "color": look.colours[name], "linewidth": 0.6, "relpos": (0, 0.5), "patchA": None}
-        axes.annotate(
-            label, tuple(point), tuple(place), textcoords="axes fraction", va="center", fontsize=9, arrowprops=line
-        )
+    points, labels, colours = [], [], []
+    for _, same in rows.groupby(["spec", x, y], sort=False):
+        row = same.iloc[0]
+        points.append(point := (row[x], row[y]))
+        colours.append(colour := data.look.colours[row["strategy"]])
+        axes.plot(*point, marker=data.look.markers[row["strategy"]], color=colour, markersize=8, zorder=3)
+        label = ", ".join([data.label(row["strategy"]), *(f"{budget:.0f}" for budget in same["budget"].iloc[1:])])
+        is_compared = whole.any() and row["strategy"] != "buffer"
+        labels.append(_with_change(label, row[money] / whole.iloc[0] - 1 if is_compared else None))
+    _name_points(axes, points, labels, colours)
 
 
-def _spread(heights: list[float]) -> list[float]:
-    """Descending heights, moved apart and kept inside the plot."""
-    step = min(_LABEL_SPACING, 1 / len(heights))
-    placed: list[float] = []
-    for height in heights:
-        placed.append(min(height, placed[-1] - step) if placed else height)
-    return [max(height, step * (len(placed) - 1 - index)) for index, height in enumerate(placed)]
+def _with_change(label: str, change: float | None) -> str:
+    return _shortened(label, _LONGEST_LABEL) + ("" if change is None else f"  {signed(change, digits=0)}")
+
+
+def _shortened(label: str, most: int) -> str:
+    return label if len(label) <= most else f"{label[: most // 2 - 1]}…{label[-(most // 2) :]}"
+
+
+def _fitted(values: "pd.Series[float]", least: float) -> tuple[float, float]:
+    """Limits around the values, with a margin. Values that are closer than `least` are not pulled apart."""
+    margin = 0.07 * (spread := values.max() - values.min()) + max(0, least - spread) / 2
+    return values.min() - margin, values.max() + margin
+
+
+def _fitted_recall(axes: Axes, recalls: "pd.Series[float]") -> None:
+    """Rivals differ by a point or two of recall, which a scale from 0 would hide."""
+    bottom, top = _fitted(recalls.clip(0, 1), 0.02)
+    ticks = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(bottom, top)
+    axes.set_yticks([tick for tick in ticks if max(0, bottom) <= tick <= min(top, 1 + 1e-9)])
+    axes.set(ylabel="Evidence recall", ylim=(bottom, top))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value * 100:.4g}%"))
+
+
+def _upright_line(axes: Axes, x: float, text: str, colour: str, style: str) -> None:
+    axes.axvline(x, color=colour, linestyle=style, linewidth=1)
+    axes.text(x, 1.01, text, transform=axes.get_xaxis_transform(), ha="center", fontsize=9)
 
 
 @dataclass(frozen=True)
 class Data:
     title: str
     look: Look
+    label: Labels
     summary: pd.DataFrame
     probes: pd.DataFrame
     timings: pd.DataFrame
     detailed: list[str]
     """The rows that the detail plots show: one budget for each strategy."""
+    tried: Tried
 
 
-@dataclass(frozen=True, repr=False)
-class Plot:
-    """Shows itself in a notebook."""
-
-    heading: str
-    caption: str
-    svg: str
-
-    def _repr_svg_(self) -> str:
-        return self.svg
+def search(data: Data) -> Figure | None:
+    if not (trials := (tried := data.tried).trials):
+        return None
+    figure, (axes,) = _figure(data, 5)
+    places = {trial: (trial.bill_change or 0, trial.evidence_recall or 0) for trial in trials}
+    families = {trial: parse_spec(trial.strategy)[0] for trial in trials}
+    look, last_round = strategy_looks(["buffer", *families.values()]), max(trial.probes for trial in trials)
+    for trial, place in places.items():
+        colour, marker = look[families[trial]]
+        fill = colour if trial.probes == last_round else "none"
+        axes.plot(*place, marker=marker, color=colour, markerfacecolor=fill, markersize=7, zorder=3)
+    axes.plot(0, 1, marker=look["buffer"][1], color=look["buffer"][0], markersize=8, zorder=4)
+    changes, recalls = (
+        pd.Series(values) for values in zip((0, 1), (0, tried.min_recall), *places.values(), strict=True)
+    )
+    axes.set(xlim=_fitted(changes, 0.1), xlabel="Change in the bill, against the whole history")
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value * 100, 2):+zg}%".replace("-", "−")))
+    _fitted_recall(axes, recalls)
+    _upright_line(axes, 0, f"{data.label('buffer')}'s bill", look["buffer"][0], "--")
+    limit = axes.axhline(tried.min_recall, color="#666666", linestyle=":", label=f"{tried.min_recall * 100:g}% limit")
+    if named := [trial for trial in (tried.chosen, *(trial for _, trial in tried.under_lower_limits())) if trial]:
+        labels = [_with_change("Chosen: " * (t == tried.chosen) + name_of(t), t.bill_change) for t in named]
+        _name_points(axes, [places[t] for t in named], labels, [look[families[t]][0] for t in named])
+    key = [Line2D([], [], color=colour, marker=marker, ls="") for colour, marker in look.values()]
+    names = [_shortened(data.label(name), 24) for name in look]
+    figure.legend([*key, limit], [*names, str(limit.get_label())], loc="outside lower center", ncols=5, frameon=False)
+    return figure
 
 
 def bill(data: Data) -> Figure | None:
     rows = data.summary.dropna(subset=["evidence_recall", "usd_cached"])
-    if not rows["usd_cached"].any():
+    if not (bills := rows["usd_cached"]).any():
         return None
     figure, (axes,) = _figure(data, max(4.6, 1.2 + 0.25 * len(rows)))
-    # Rivals differ by a point or two of recall, which a scale from 0 would hide.
-    span = max(0.02, 1 - rows["evidence_recall"].min())
-    bottom, top = 1 - 1.1 * span, 1 + 0.1 * span
-    axes.set(xlim=(0, rows["usd_cached"].max() * 1.08), ylim=(bottom, top), ylabel="Evidence recall")
-    axes.set_xlabel("Whole bill with prompt caching, US$ for 1,000 requests")
-    axes.set_yticks([tick for tick in axes.get_yticks() if max(0, bottom) <= tick <= 1 + 1e-9])
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    for whole in rows.loc[rows["strategy"] == "buffer", "usd_cached"]:
-        axes.axvline(whole, color=data.look.colours["buffer"], linestyle="--", linewidth=1)
-        axes.text(whole, 1.01, "buffer's bill", transform=axes.get_xaxis_transform(), ha="center", fontsize=9)
-    _labelled_points(axes, rows, "usd_cached", "evidence_recall", "usd_cached", data.look)
+    axes.set(xlim=_fitted(bills, 0.1 * bills.max()), xlabel="Whole bill with prompt caching, US$ for 1,000 requests")
+    _fitted_recall(axes, rows["evidence_recall"])
+    for whole in bills[rows["strategy"] == "buffer"]:
+        _upright_line(axes, whole, f"{data.label('buffer')}'s bill", data.look.colours["buffer"], "--")
+    _labelled_points(axes, data, rows, "usd_cached", "evidence_recall", "usd_cached")
     return figure
 
 
@@ -138,17 +188,14 @@ def repairs(data: Data) -> Figure | None:
         return None
     figure, (axes,) = _figure(data, max(4.6, 1.2 + 0.25 * len(rows)))
     most = max(2 * MOST_REPAIRS, rows["repair_calls"].max())
-    margin = 0.08 * max(bills.max() - bills.min(), 0.1 * bills.max())
-    axes.set(xlim=(-0.04 * most, 1.06 * most), ylim=(bills.min() - margin, bills.max() + margin))
+    axes.set(xlim=(-0.04 * most, 1.06 * most), ylim=_fitted(bills, 0.1 * bills.max()))
     axes.set(xlabel="Calls with a repair", ylabel="Input bill after repairs, US$ for 1,000 requests")
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.axvline(MOST_REPAIRS, color="#666666", linestyle=":", linewidth=1)
-    limit = f"{MOST_REPAIRS:.0%} limit"
-    axes.text(MOST_REPAIRS, 1.01, limit, transform=axes.get_xaxis_transform(), ha="center", fontsize=9)
+    _upright_line(axes, MOST_REPAIRS, f"{MOST_REPAIRS:.0%} limit", "#666666", ":")
     for whole in bills[rows["strategy"] == "buffer"]:
         axes.axhline(whole, color=data.look.colours["buffer"], linestyle="--", linewidth=1)
-    _labelled_points(axes, rows, "repair_calls", "usd_input_repaired", "usd_input_repaired", data.look)
+    _labelled_points(axes, data, rows, "repair_calls", "usd_input_repaired", "usd_input_repaired")
     return figure
 
 
@@ -168,7 +215,7 @@ def frontier(data: Data) -> Figure | None:
         axes.plot(ends, [row["evidence_recall"]] * 2, color=data.look.colours[row["spec"]], linewidth=1)
     axes.set(xscale="log", xlabel="Tokens per request, the strategy's own included")
     _plain_log(axes.xaxis)
-    _recall_axis(axes)
+    _recall_axis(axes, points)
     _legend(
         figure, data, list(dict.fromkeys(rows["spec"])), Line2D([], [], color="#d9d9d9", lw=5, label="Pareto frontier")
     )
@@ -189,6 +236,7 @@ def ttft(data: Data) -> Figure | None:
         )
         axes.set(xlabel=label, ylabel="")
         _plain_log(axes.xaxis)
+    _row_labels(panels[0], data)
     return figure
 
 
@@ -224,7 +272,7 @@ def recall_by_kind(data: Data) -> Figure | None:
     axes.xaxis.grid(False)
     for edge in range(1, len(kinds)):
         axes.axvline(edge - 0.5, color="#cccccc", linewidth=1)
-    _recall_axis(axes)
+    _recall_axis(axes, means)
     _legend(figure, data, data.detailed)
     return figure
 
@@ -237,38 +285,44 @@ def recall_by_age(data: Data) -> Figure | None:
     # Each doubling of the age is a group, so that rare old evidence isn't averaged with the recent.
     doublings = np.floor(np.log2(probes["evidence_age"]))
     aged = probes.assign(age=probes["evidence_age"].groupby(doublings).transform("median"))
-    _lines(axes, data, grouped_means(aged, "evidence_recall", "age"), "age")
+    _lines(axes, data, means := grouped_means(aged, "evidence_recall", "age"), "age")
     axes.set(xscale="log", xlabel="Turns since the oldest needed fact was last stated")
     _plain_log(axes.xaxis)
-    _recall_axis(axes)
+    _recall_axis(axes, means)
     _legend(figure, data, data.detailed)
     return figure
 
 
 def cost_by_phase(data: Data) -> Figure:
     phases = {"prompt_tokens": "Reader input", "observe_tokens": "Observe", "recall_tokens": "Recall"}
-    figure, panels = _figure(data, 1.4 + 0.3 * len(data.detailed), len(phases), sharey=True)
     probes = _detailed(data).assign(everything=0)
+    phases = {phase: label for phase, label in phases.items() if phase == "prompt_tokens" or probes[phase].any()}
+    figure, panels = _figure(data, 1.4 + 0.3 * len(data.detailed), len(phases), sharey=True)
     for axes, (phase, label) in zip(panels, phases.items(), strict=True):
         means = grouped_means(probes, phase, "everything").set_index("strategy").loc[data.detailed].reset_index()
         sns.barplot(means, x="value", y="strategy", hue="strategy", palette=data.look.colours, saturation=1, ax=axes)
         axes.hlines(range(len(means)), means["low"].clip(lower=0), means["high"], color="#555555")
-        for row, (value, end) in enumerate(zip(means["value"], means[["value", "high"]].max(axis=1), strict=True)):
+        ends = means[["value", "high"]].max(axis=1)
+        for row, (value, end) in enumerate(zip(means["value"], ends, strict=True)):
             axes.annotate(f"{value:,.0f}", (end, row), (4, 0), textcoords="offset points", va="center", fontsize=9)
-        axes.set(xlabel=f"{label}, tokens per request", ylabel="", xlim=(0, max(1, means["value"].max()) * 1.35))
+        axes.set(
+            xlabel=f"{label}\ntokens per request", ylabel="", xlim=(0, max(1, ends.max()) * (1 + 0.12 * len(phases)))
+        )
+    _row_labels(panels[0], data)
     return figure
 
 
 PLOTS: dict[str, tuple[str, str, Callable[[Data], Figure | None]]] = {
-    "bill": (
-        "The bill against recall",
-        "Up and to the left is better. Recall is replayed: it can't see lost reasoning, or another path taken.",
-        bill,
+    "search": (
+        "Every candidate that was tried",
+        "Up and to the left is better. A candidate can be chosen only above the dotted line and left of the dashed "
+        "one. A hollow one was dropped early, on fewer dialogues. Those with the same figures share a dot.",
+        search,
     ),
+    "bill": ("The bill against recall", "Up and to the left is better.", bill),
     "repairs": (
         "The bill after repairs against repair calls",
-        "Down and to the left is better, and what lies under the dashed line saves. A repair is one more call, to look "
-        "up a fact that the prompt lacked: a model, not a measurement.",
+        "Down and to the left is better, and what lies under the dashed line saves.",
         repairs,
     ),
     "frontier": (
@@ -282,7 +336,7 @@ PLOTS: dict[str, tuple[str, str, Callable[[Data], Figure | None]]] = {
     "recall_by_age": ("Recall by the evidence's age", "Bars are 95% intervals.", recall_by_age),
     "cost_by_phase": (
         "Cost by phase",
-        "Observe and recall are the strategy's own embedding and LLM tokens. Each panel has its own scale.",
+        "Observe and recall are the strategy's own embedding and LLM tokens, if any. Each panel has its own scale.",
         cost_by_phase,
     ),
 }
@@ -292,7 +346,7 @@ def draw(name: str, data: Data) -> Plot | None:
     heading, caption, make = PLOTS[name]
     with plot_style():
         figure = make(data) if data.detailed else None
-        return Plot(heading, caption, as_svg(figure)) if figure else None
+        return Plot(heading, caption, figure) if figure else None
 
 
 def _figure(data: Data, height: float, panels: int = 1, *, sharey: bool = False) -> tuple[Figure, list[Axes]]:
@@ -326,9 +380,12 @@ def _lines(axes: Axes, data: Data, means: pd.DataFrame, x: str, linewidth: float
     axes.vlines(means[x], means["low"].clip(lower=means["value"] / 1000), means["high"], colors=colours, linewidth=1)
 
 
-def _recall_axis(axes: Axes) -> None:
-    axes.set(ylabel="Evidence recall", ylim=(-0.03, 1.03))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+def _recall_axis(axes: Axes, means: pd.DataFrame) -> None:
+    _fitted_recall(axes, pd.concat([means[column].astype(float) for column in ("value", "low", "high")]))
+
+
+def _row_labels(axes: Axes, data: Data) -> None:
+    axes.set_yticks(range(len(data.detailed)), [_shortened(data.label(name), 36) for name in data.detailed])
 
 
 def _plain_log(axis: Axis) -> None:
@@ -341,6 +398,6 @@ def _plain_log(axis: Axis) -> None:
 
 def _legend(figure: Figure, data: Data, names: list[str], *extra: Line2D) -> None:
     handles = [Line2D([], [], color=data.look.colours[name], marker=data.look.markers[name], ls="") for name in names]
-    labels = [name if len(name) <= 36 else f"{name[:18]}…{name[-17:]}" for name in names]
+    labels = [_shortened(data.label(name), 36) for name in names]
     labels += [str(line.get_label()) for line in extra]
     figure.legend([*handles, *extra], labels, loc="outside right center", frameon=False)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
@@ -17,6 +18,10 @@ from memtrial.schema.table import Table
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _WIDTH_IN_A_FILE = 100
 _NARROWEST_TEXT = 18
+_WIDTH_IN_A_PAGE = 102
+"""Characters of a table's font, on a page of 800 pixels."""
+_SPEC_BREAK = re.compile(r"(?<=[:,/])(?=[^\d\s/])")
+"""Where a SPEC or a path may go on to the next line."""
 _MARKUP = re.compile(r"[\\`*\[\]<>|$~&#!]|(?<!\w)_|_(?!\w)")
 _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 """With those that reorder the text around them."""
@@ -52,15 +57,11 @@ def print_tables(tables: Iterable[Table]) -> None:
 
 
 def _grids(table: Table, width: int) -> Iterator[RichTable]:
-    """No figure is ever broken: columns that don't fit go on in another grid, beside the first column again."""
     least = [_least_width(table, index) for index in range(len(table.columns))]
     padding = int(sum(least) + 3 * len(least) <= width)
-    panels = [[0]]
-    for index in range(1, len(least)):
-        if len(panels[-1]) > 1 and sum(least[i] + 1 + 2 * padding for i in (*panels[-1], index)) > width:
-            panels.append([0])
-        panels[-1].append(index)
-    for panel in panels:
+    spaced = [cells + 1 + 2 * padding for cells in least]
+    for panel in _panels(spaced, width):
+        room = least[0] + max(0, width - sum(spaced[index] for index in panel))
         grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, padding), pad_edge=False)
         for index in panel:
             text = index in table.text_columns
@@ -68,8 +69,48 @@ def _grids(table: Table, width: int) -> Iterator[RichTable]:
             header = safe_text(table.columns[index])
             grid.add_column(header, justify="left" if text else "right", overflow="fold", no_wrap=fits)
         for row in table.rows:
-            grid.add_row(*(safe_text(row[index]) for index in panel))
+            grid.add_row(safe_text(_folded(row[0], room)), *(safe_text(row[index]) for index in panel[1:]))
         yield grid
+
+
+def _panels(widths: list[int], width: int) -> list[list[int]]:
+    """No figure is ever broken: columns that don't fit go on in another grid, beside the first column again."""
+    panels = [[0]]
+    for index in range(1, len(widths)):
+        if len(panels[-1]) > 1 and sum(widths[i] for i in (*panels[-1], index)) > width:
+            panels.append([0])
+        panels[-1].append(index)
+    return panels
+
+
+def _folded(text: str, room: int) -> str:
+    """A SPEC that is too long breaks between its parameters. Text with spaces is left to wrap at them."""
+    if " " in text.partition(" @")[0]:
+        return text
+    lines = [""]
+    for piece in _SPEC_BREAK.split(masked(text)):
+        if lines[-1] and cell_len(lines[-1] + piece) > room:
+            lines.append("")
+        lines[-1] += piece
+    return "\n".join(lines)
+
+
+def _page_panels(table: Table) -> list[Table]:
+    """In a page, every cell may wrap at its spaces."""
+    indexes = range(len(table.columns))
+    words = (max(map(cell_len, " ".join(_lines(table, index)).split()), default=0) for index in indexes)
+    widths = [1 + min(longest, _NARROWEST_TEXT) for longest in words]
+    # Of the ways to split it into the fewest grids, the narrowest is the most even.
+    panels = min((_panels(widths, width) for width in range(_WIDTH_IN_A_PAGE // 2, _WIDTH_IN_A_PAGE + 1)), key=len)
+    return [table.without(*(set(indexes) - set(panel))) for panel in panels]
+
+
+def _breakable(text: str) -> Markup:
+    text = masked(text)
+    return Markup("<wbr>").join(_SPEC_BREAK.split(text) if len(text) > _NARROWEST_TEXT else [text])
+
+
+_TEMPLATES.filters |= {"panels": _page_panels, "breakable": _breakable}
 
 
 def _lines(table: Table, index: int) -> list[str]:
@@ -82,9 +123,13 @@ def _least_width(table: Table, index: int) -> int:
     return min(widest, _NARROWEST_TEXT) if index in table.text_columns else widest
 
 
+def visible(text: str) -> str:
+    """One masked line, with its control characters spelled out."""
+    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], " ".join(masked(text).split()))
+
+
 def escape(text: str) -> str:
-    visible = _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], " ".join(masked(text).split()))
-    escaped = _MARKUP.sub(r"\\\g<0>", visible)
+    escaped = _MARKUP.sub(r"\\\g<0>", visible(text))
     return re.sub(r"@(?=[A-Za-z])", "@<!---->", escaped)
 
 

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from memtrial.corpora.corpus import BUILT_IN
-from memtrial.report.bill_tables import RECALL_CAVEAT, bill_tables, has_several_prices
+from memtrial.decide.advice import RECALL_CAVEAT
+from memtrial.report.bill_tables import bill_tables, has_several_prices
 from memtrial.report.endpoint_tables import answer_tables, cost_tables, load_tables
 from memtrial.schema import defaults
+from memtrial.schema.labels import Labels
 from memtrial.schema.manifest import CorpusInfo
 from memtrial.schema.records import MALFORMED
 from memtrial.schema.summary import Comparison, Row, Summary, unsteady
@@ -30,7 +32,7 @@ _LINES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "llm_input_tokens": ("· own LLM input", _per_hundred),
     "llm_output_tokens": ("· own LLM output", _per_hundred),
     "embed_tokens": ("· embedding", _per_hundred),
-    "usd_cached": ("{bill}, US$ per 1,000 at {price}", dollars),
+    "usd_cached": ("{bill}, US$ per 1,000", dollars),
     "usd_repaired": ("· after repairs", dollars),
     "evidence_recall": ("Evidence recall", percent),
 }
@@ -72,10 +74,10 @@ def _main_figures(summary: Summary) -> Table:
 
 
 def strategies_table(summary: Summary) -> Table:
-    rows, corpus = summary.rows, summary.corpus
+    rows, corpus, label = summary.rows, summary.corpus, Labels(summary)
     has_topics = any(row.irrelevant_ratio is not None for row in rows)
     columns: dict[str, Callable[[Row], str]] = {
-        "Strategy": lambda row: row.name,
+        "Strategy": lambda row: label(row.name),
         "Memory\ntokens": lambda row: "failed" if row.error else count(row.memory_tokens),
         "Prompt\ntokens": lambda row: count(row.prompt_tokens),
         "Embedding and\nLLM tokens": _own_tokens,
@@ -172,24 +174,26 @@ def _warnings(summary: Summary) -> Iterator[str]:
         yield f"No price is known for {', '.join(unpriced)}: add it with --prices."
     if unsteady(summary):
         yield f"The machine was busy, so TTFT is unsure: one prompt's varied {summary.reference_spread:.1f}-fold."
+    label = Labels(summary)
     for row in summary.rows:
+        name = label(row.name)
         if row.overflows:
             capped = summary.capped_buffer if row.name == "buffer" else None
             yield (
-                f"* {row.name} overflows the reader's window on {row.overflows} of {row.timed} timed probes"
+                f"* {name} overflows the reader's window on {row.overflows} of {row.timed} timed probes"
                 + (f"; {capped} is timed beside it." if capped else ".")
             )
         if row.failed_requests:
-            yield f"* {row.name}: {row.failed_requests} timed requests failed ({row.first_error})."
+            yield f"* {name}: {row.failed_requests} timed requests failed ({row.first_error})."
         if row.retried_requests:
-            yield f"{row.name}: {row.retried_requests} retried requests are left out of its timings."
+            yield f"{name}: {row.retried_requests} retried requests are left out of its timings."
         if (visible := row.first_visible_p50_ms) and visible != row.ttft_p50_ms:
-            yield f"{row.name}: after reasoning, the first visible token came at {milliseconds(visible)} ms (p50)."
+            yield f"{name}: after reasoning, the first visible token came at {milliseconds(visible)} ms (p50)."
         shares = {fault.replace("_", " "): getattr(row, fault) for fault in MALFORMED}
         if causes := [f"{fault} {percent(share)}" for fault, share in shares.items() if share]:
-            yield f"Invalid prompts of {row.name}: {', '.join(causes)}."
+            yield f"Invalid prompts of {name}: {', '.join(causes)}."
         if row.llm_failures:
-            yield f"{row.name}: {row.llm_failures * row.probes:,.0f} of its own model calls failed."
+            yield f"{name}: {row.llm_failures * row.probes:,.0f} of its own model calls failed."
 
 
 def _unit_notes(summary: Summary) -> Iterator[str]:
@@ -224,13 +228,13 @@ def before_after_tables(summary: Summary) -> list[Table]:
 
 
 def _before_after(summary: Summary, comparison: Comparison) -> Table:
-    rows, price = [], "the log's prices" if has_several_prices(summary) else summary.tariff.get("name")
+    rows = []
     for line in comparison.lines:
         label, spell = _LINES[line.figure]
         change = signed(line.change, " pt" if line.figure == "evidence_recall" else "%")
         claim = "" if line.claim is None else signed(line.claim, digits=0)
         figures = [spell(line.before), spell(line.after), change, span(line.interval)]
-        rows.append([label.format(bill=_bill_name(summary), price=price), *figures, claim, line.verdict or ""])
+        rows.append([label.format(bill=_bill_name(summary)), *figures, claim, line.verdict or ""])
     paired = comparison.lines[0].probes
     columns, notes = ["", "Before", "After", "Change", "95% interval"], []
     if _is_built_in(summary.corpus) and any(line.claim for line in comparison.lines):
@@ -247,7 +251,10 @@ def _before_after(summary: Summary, comparison: Comparison) -> Table:
         notes.append(f"TTFT is compared on the {paired} probes that both completed.")
     if summary.corpus.model_labelled_topics:
         notes.append("Topics are model-labelled.")
-    title = f"Before and after on {summary.corpus.title}: {comparison.before} → {comparison.after}"
+    pair = " → ".join(map(Labels(summary), (comparison.before, comparison.after)))
+    title = f"Before and after on {summary.corpus.title}: {pair}"
+    if any(line.figure == "usd_cached" for line in comparison.lines):
+        title += ", at the log's prices" if has_several_prices(summary) else f", priced as {summary.tariff.get('name')}"
     paragraphs = _bill_warning(summary, comparison) + ([" ".join(notes)] if notes else [])
     return Table(title, columns, rows, paragraphs, text_columns=(0, 6))
 

@@ -51,7 +51,8 @@ def write_usage_plot(rows: Usage, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
-    from memtrial.report.style import as_svg, plot_style
+    from memtrial.report.figure import as_svg
+    from memtrial.report.style import plot_style
 
     if path.suffix.lower() != ".svg":
         raise MemtrialError("--plot writes SVG: give a name that ends in .svg")

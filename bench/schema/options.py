@@ -29,7 +29,7 @@ Column = Literal[
 Strategies = str | type | Sequence[str | type] | None
 UNRECORDED = object()
 """Marks an option on which no figure depends, so that a run doesn't record it."""
-_REPEATED = {"strategies": "strategy", "budgets": "budget", "columns": "column", "roles": "role", "zones": "zone"}
+_REPEATED = {"strategies": "strategy", **{f"{name}s": name for name in ("budget", "column", "role", "zone", "label")}}
 _CORPUS = "A corpus's name, a file or folder of logs, or a Hugging Face dataset."
 _STRATEGIES = "A SPEC such as window:messages=4; repeatable. [default: all, with controls]"
 
@@ -140,6 +140,9 @@ class RunOptions(ReplayOptions, CorpusOptions):
     judge: Annotated[str | None, "A model that grades the answers."] = None
     before: Annotated[str | None, "The strategy to compare against. [default: buffer]"] = None
     after: Annotated[str | None, "The strategy to compare, which is no control. [default: fusion]"] = None
+    labels: Annotated[
+        Mapping[str, str | type], "LABEL=SPEC, to call a strategy by that label in tables and plots; repeatable."
+    ] = {}
 
 
 class OutputOptions(Options):

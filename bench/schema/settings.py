@@ -24,6 +24,7 @@ from pydantic import (
 )
 
 from memtrial.schema import defaults
+from memtrial.schema.labels import check_labels, spec_of
 from memtrial.schema.options import RunOptions, options_of
 from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.stores.connection import shown
@@ -128,7 +129,7 @@ class Settings(Strict, RunOptions):
     def _home_expanded(cls, corpus: str) -> str:
         return os.path.expanduser(corpus)  # noqa: PTH111 (Path would rewrite a URL or a name)
 
-    @field_validator("columns", "roles", "zones", mode="before")
+    @field_validator("columns", "roles", "zones", "labels", mode="before")
     @classmethod
     def _pairs(cls, value: object) -> object:
         if not isinstance(value, list | tuple):
@@ -136,6 +137,11 @@ class Settings(Strict, RunOptions):
         if not all("=" in item for item in value):
             raise ValueError("write each as NAME=VALUE")
         return dict(item.split("=", 1) for item in value)
+
+    @field_validator("labels")
+    @classmethod
+    def _as_specs(cls, labels: Mapping[str, str | type]) -> dict[str, str]:
+        return {label: spec_of(strategy) for label, strategy in labels.items()}
 
     @field_validator("budgets", "concurrency", mode="before")
     @classmethod
@@ -194,6 +200,7 @@ class Settings(Strict, RunOptions):
         models = (self.reader, self.chat_model, self.embedder, self.judge)
         if self.base_url and not any(model and model.startswith("openai:") for model in models):
             raise ValueError("--base-url is for a model written openai:MODEL")
+        check_labels(self.labels, self.strategies)
         return self
 
     def recorded(self, *, exclude_defaults: bool = False) -> dict[str, Any]:

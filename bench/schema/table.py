@@ -1,7 +1,8 @@
 """A table as plain text cells, and the spelling of figures. Each medium escapes the cells in its own way."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 ABSENT = "–"
 
@@ -11,13 +12,17 @@ class Table:
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
-    notes: Sequence[str] = field(default=())
+    notes: Sequence[str] = ()
     text_columns: Sequence[int] = (0,)
     """Aligned left; the others hold figures."""
 
-    def without(self, *columns: str | int) -> "Table":
+    def without(self, *columns: str | int) -> Self:
         """The table less these columns, given by name or position."""
-        kept = [index for index, name in enumerate(self.columns) if {index, name}.isdisjoint(columns)]
+        kept = [
+            index
+            for index, name in enumerate(self.columns)
+            if {index, name, name.replace("\n", " ")}.isdisjoint(columns)
+        ]
         return replace(
             self,
             columns=[self.columns[index] for index in kept],

@@ -28,7 +28,7 @@ def test_a_sweep_gives_what_single_runs_give(swept, tmp_path):
     rows = swept.summary.set_index("strategy")
     assert list(rows.index[:3]) == ["buffer", "window @200", "window @4000"]
     alone = memtrial.run("support", ["buffer", "vector"], budget=200, out=tmp_path, **QUICK).summary.iloc[1]
-    assert rows.loc["vector @200"].equals(alone.drop("strategy"))
+    assert rows.loc["vector @200"].drop("label").equals(alone.drop(["strategy", "label"]))
 
 
 def test_grids():

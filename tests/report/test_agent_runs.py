@@ -29,7 +29,8 @@ def test_the_bill_is_the_headline(coding, capsys):
     text = shown(coding, capsys)
     assert "model calls, " in text and "Identifiers" in text and "Exact lines" in text and "Warning" not in text
     bill = text.partition("The bill for 1,000 model calls")[2]
-    assert all(part in bill for part in ("Input bill", "Whole bill", "95% interval", "necessary, not sufficient"))
+    assert all(part in bill for part in ("Input bill", "Whole bill", "95% interval"))
+    assert " ".join(text.split()).count("lost reasoning") == 1
     buffer, window = coding.figures.rows
     assert window.usd_cached_change == pytest.approx(window.usd_cached / buffer.usd_cached - 1, abs=1e-4)
     low, high = window.intervals["usd_input_cached_change"]

@@ -31,13 +31,13 @@ def test_a_default_run_shows_the_bill_and_names_its_price(tmp_path):
     run = memtrial.run("support", ["buffer", "window"], out=tmp_path, **COUNT_ONLY)
     before, after = run.figures.rows
     assert bill_line(run.figures)[0] == [
-        "Cached bill, US$ per 1,000 at gpt-4.1-mini",
+        "Cached bill, US$ per 1,000",
         *(dollars(before.usd_cached), dollars(after.usd_cached)),
         *(signed(after.usd_cached_change), span(after.intervals["usd_cached_change"])),
     ]
     assert bill_line(without_bill_lines(run.figures)) == bill_line(run.figures)
     page = run.report()
-    assert all("per 1,000 at gpt-4.1-mini" in path.read_text() for path in (page, page.with_suffix(".md")))
+    assert all("window, priced as gpt-4.1-mini" in path.read_text() for path in (page, page.with_suffix(".md")))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,52 @@
+"""A table of a run, as Python hands it out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from memtrial.report.bill_tables import bill_tables
+from memtrial.report.endpoint_tables import answer_tables, cost_tables, load_tables
+from memtrial.report.latex import latex
+from memtrial.report.render import html, markdown
+from memtrial.report.run_tables import before_after_tables, strategies_table
+from memtrial.schema import table as plain
+from memtrial.schema.summary import Summary
+from memtrial.strategies.errors import MemtrialError
+
+_TABLES: dict[str, Callable[[Summary], list[plain.Table]]] = {
+    "strategies": lambda summary: [strategies_table(summary)],
+    "bill": lambda summary: bill_tables(summary) or cost_tables(summary),
+    "repairs": lambda summary: bill_tables(summary)[1:],
+    "before_after": before_after_tables,
+    "load": load_tables,
+    "answers": answer_tables,
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Table(plain.Table):
+    """One of the report's tables, with every cell as text. It shows itself in a notebook."""
+
+    def only(self, *columns: str) -> "Table":
+        """The first column and these, by the names in the header, for a table that is too wide for a paper."""
+        names = [" ".join(name.split()) for name in self.columns]
+        if unknown := [name for name in columns if name not in names]:
+            raise MemtrialError(f"the table has no column {unknown[0]!r}: choose from {', '.join(names[1:])}")
+        return self.without(*(index for index, name in enumerate(names) if index and name not in columns))
+
+    def to_latex(self, *, notes: bool = True) -> str:
+        """A `table` environment for the booktabs package, with every cell escaped, and the notes under it."""
+        return latex(self if notes else replace(self, notes=()))
+
+    def __repr__(self) -> str:
+        return markdown(self, "")
+
+    def _repr_html_(self) -> str:
+        return html("tables.jinja", tables=[self])
+
+
+def table_of(summary: Summary, name: str) -> Table:
+    if name not in _TABLES:
+        raise MemtrialError(f"no table {name!r}: choose from {', '.join(_TABLES)}")
+    if not (found := _TABLES[name](summary)):
+        raise MemtrialError(f"this run did not measure what the table {name!r} shows")
+    return Table(**vars(found[0]))
