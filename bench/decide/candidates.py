@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice, product
 from typing import NamedTuple
 
-from memtrial.decide.shipping import LEAST_SAVING, Limits, misses
+from memtrial.decide.shipping import LEAST_PROBES_WITH_FACTS, LEAST_SAVING, Limits, misses
 from memtrial.replay.models.prices import Price
 from memtrial.replay.player import blueprint_of
 from memtrial.running.grids import expand_grid
@@ -23,6 +23,12 @@ _LEAST_BUDGET = 100
 _MOST_OF_A_STRATEGY = 24
 _KEPT_SHARE = 1 / 3
 _LEAST_KEPT = 5
+_HOPELESS_RISE = 0.25
+"""Of the bill."""
+_RISE_WITHOUT_THE_CACHE = 1.0
+"""Of the bill before repairs. A strategy that doubles it loses the cache at most calls, which no budget mends."""
+_HOPELESS_LOSS = 3
+"""Times the share of facts that the limit lets a strategy forget."""
 
 
 class Candidate(NamedTuple):
@@ -36,10 +42,9 @@ def default_strategies() -> list[str]:
 
 
 def candidates(strategies: Sequence[str], history_tokens: float, price: Price) -> list[Candidate]:
-    budgets = [
-        None,
-        *sorted({max(_LEAST_BUDGET, int(float(f"{share * history_tokens:.1g}"))) for share in _BUDGET_SHARES}),
-    ]
+    """The larger budget comes first, as its result may rule out the smaller."""
+    sizes = {max(_LEAST_BUDGET, int(float(f"{share * history_tokens:.1g}"))) for share in _BUDGET_SHARES}
+    budgets = [None, *sorted(sizes, reverse=True)]
     specs = (spec for pattern in strategies for typed in expand_grid(pattern) for spec in _variants(typed, price))
     return [Candidate(spec, budget) for spec in dict.fromkeys(specs) if spec != "buffer" for budget in budgets]
 
@@ -87,6 +92,32 @@ def recall_error(row: Row) -> float:
     return ((row.evidence_recall or 0) - interval[0]) / 2 if interval else 0
 
 
+def not_hopeless(measured: Measured, limits: Limits) -> list[Candidate]:
+    """After one long dialogue, on which a near miss says little unless another candidate did better in every way."""
+    savers = [row for row in measured.values() if _allowed(row, limits) and _change(row) < 0]
+    cheapest = min((_change(row) for row in savers if not _forgets_too_much(row, limits)), default=math.inf)
+    # The dialogue may be hard for all, so forgetting is counted from the least that any saving took.
+    most_lost = 2 * min(map(_lost, savers), default=1) + _HOPELESS_LOSS * (1 - limits.min_recall)
+
+    def is_hopeless(row: Row) -> bool:
+        if row.error or _change(row) > _HOPELESS_RISE:
+            return True
+        return _forgets_too_much(row, limits) and (_change(row) > cheapest or _lost(row) > most_lost)
+
+    return [candidate for candidate, row in measured.items() if not is_hopeless(row)]
+
+
+def is_ruled_out(candidate: Candidate, measured: Measured, limits: Limits) -> bool:
+    """Whether the same SPEC's other results leave this budget no chance."""
+    if candidate.budget is None:
+        return False
+    unbounded = measured.get(Candidate(candidate.spec, None))
+    if unbounded and (unbounded.usd_cached_change or 0) > _RISE_WITHOUT_THE_CACHE:
+        return True
+    larger = {other for other in measured if other.spec == candidate.spec and (other.budget or 0) > candidate.budget}
+    return any(_forgets_too_much(measured[other], limits) for other in larger - {*not_hopeless(measured, limits)})
+
+
 def survivors(measured: Measured, limits: Limits) -> list[Candidate]:
     """The cheapest of those that may yet meet the limits, and the safest that save."""
 
@@ -125,3 +156,11 @@ def finalists(measured: Measured, limits: Limits) -> list[Candidate]:
 
 def _change(row: Row) -> float:
     return row.bill_change or 0
+
+
+def _lost(row: Row) -> float:
+    return 0 if row.evidence_recall is None else 1 - row.evidence_recall
+
+
+def _forgets_too_much(row: Row, limits: Limits) -> bool:
+    return row.probes_with_facts >= LEAST_PROBES_WITH_FACTS and (row.evidence_recall or 0) < limits.min_recall

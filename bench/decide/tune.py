@@ -2,7 +2,6 @@
 
 import math
 import shutil
-import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +19,7 @@ from memtrial.replay.folder.attempt import announce_run, check_folder
 from memtrial.replay.folder.files import disk_errors, read_summary, write_summary
 from memtrial.replay.models.prices import PriceTable
 from memtrial.replay.models.spending import SpendingLimit
+from memtrial.running.progress import Bars
 from memtrial.running.runner import execute
 from memtrial.schema import defaults
 from memtrial.schema.settings import Settings, Strict
@@ -45,33 +45,30 @@ def tune_into(
     announce_run(folder)
     if fresh:
         shutil.rmtree(folder / search.FOLDER, ignore_errors=True)
-
-    def say(text: str) -> None:
-        if progress:
-            print(text, file=sys.stderr, flush=True)
-
-    pool = strategies or space.default_strategies()
+    bars, pool = Bars(progress, ticking=not settings.timed), strategies or space.default_strategies()
     deadline, limits = (
         time.monotonic() + 60 * (goal.minutes or math.inf),
         Limits(goal.min_recall, goal.max_p95_ms, goal.max_repairs),
     )
-    settings, found = search.survey(settings, folder / search.FOLDER)
-    if progress and (causes := causes_in_words(settings)):
-        say(causes)
+    with bars.step("Reading the log") as advance:
+        settings, found = search.survey(settings, folder / search.FOLDER, advance)
+        causes = progress and causes_in_words(settings)
+    if causes:
+        bars.say(causes)
     tariff, spending = PriceTable(settings).tariff(), SpendingLimit(settings.max_cost)
     caching = "without" if tariff.reader.cache_read is None else "with"
-    say(f"Pricing as {tariff.name}, {caching} prompt caching, and counting tokens with {settings.tokenizer_name}")
-    searching = search.Search(settings, folder / search.FOLDER, found, limits, deadline, spending, say)
+    bars.say(f"Pricing as {tariff.name}, {caching} prompt caching, and counting tokens with {settings.tokenizer_name}")
+    searching = search.Search(settings, folder / search.FOLDER, found, limits, deadline, spending, bars)
     lacking, candidates = _lacking(found, limits), []
     if not lacking:
-        candidates = space.candidates(pool, searching.history_tokens(), tariff.reader)
+        candidates = space.candidates(pool, found.history_tokens, tariff.reader)
     chosen = finalists(searching.run(candidates), limits) if candidates else []
 
     def held_back(candidate: Candidate | None) -> tuple[Settings, Summary]:
         specs, budget = (("buffer", candidate.spec), candidate.budget) if candidate else (("buffer",), None)
         part = "held-back" if found.dialogues > 1 else None
         own = settings.model_copy(update={"part": part, "strategies": specs, "budgets": (budget,)})
-        say(f"Measuring {' and '.join(specs)} on the dialogues that were held back")
+        bars.say(f"Measuring {' and '.join(specs)} on the dialogues that were held back")
         if execute(own, folder, fresh=False, progress=progress, spending=spending) != folder:
             raise MemtrialError(f"{specs[-1]} failed on the dialogues that were held back")
         return own, read_summary(folder)

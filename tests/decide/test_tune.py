@@ -9,6 +9,8 @@ from helpers import cli
 import memtrial
 from memtrial.corpora.corpus import open_corpus
 from memtrial.decide.candidates import candidates
+from memtrial.decide.trials import read_trials
+from memtrial.replay import contexts
 from memtrial.replay.models.prices import Price
 from memtrial.schema.settings import Settings
 from memtrial.strategies import Tuned
@@ -39,9 +41,35 @@ def test_the_choice_saves_on_held_back_dialogues_and_its_gate_passes(tmp_path):
     before, after = summary.rows
     assert (summary.decision.name, summary.corpus.dialogues) == ("compact:steps=1,working=0", 6)
     assert after.usd_cached < 0.9 * before.usd_cached and after.evidence_recall == 1 and after.name in done.stdout
+    assert f"Best so far: {after.name} saves" in done.stderr
     for line in (tmp_path / "memtrial-gate.toml").read_text().splitlines()[1:3]:
         step = cli(*shlex.split(line[1:])[1:], cwd=tmp_path)
         assert step.returncode == 0, step.stdout + step.stderr
+
+
+def test_long_dialogues_drop_the_hopeless_after_one_and_no_dialogue_is_replayed_twice(tmp_path, monkeypatch):
+    replayed, replay = [], contexts._replay_here
+
+    def noted(arms, arm, case):
+        replayed.append((arm.spec, arm.budget, case.dialogue.id))
+        return replay(arms, arm, case)
+
+    monkeypatch.setattr(contexts, "_replay_here", noted)
+    log, sound = write_log(tmp_path / "log.jsonl", steps=60), "compact:steps=1,files=10,working=0"
+    run = memtrial.tune(log, [sound, "window:messages=2,evict=0"], price="claude-sonnet-4-5", out=tmp_path / "out")
+    tried = {(trial.strategy, trial.budget): trial for trial in read_trials(run.folder)}
+    assert run.figures.decision.name == sound and tried[sound, None].dialogues == 6
+    assert tried[sound, None].bill_change < 0 and tried[sound, None].evidence_recall == 1
+    forgetful = [trial for trial in tried.values() if trial.strategy != sound]
+    assert forgetful and all(trial.dialogues == 1 and trial.evidence_recall < 0.5 for trial in forgetful)
+    own = [unit for unit in replayed if unit[:2] == (sound, None)]
+    assert len(own) == len(set(own)) == 12
+
+
+def test_someone_elses_search_json_is_not_overwritten(tmp_path):
+    (tmp_path / "search.json").write_text("{}")
+    with pytest.raises(memtrial.MemtrialError, match=r"search\.json was not written by memtrial"):
+        memtrial.tune("support", out=tmp_path)
 
 
 def test_where_all_that_saves_forgets_nothing_is_changed(tmp_path):
