@@ -1,4 +1,6 @@
 import json
+import math
+import random
 from dataclasses import replace
 from datetime import timedelta
 from itertools import pairwise
@@ -9,6 +11,8 @@ from histories import langchain, openai, said
 
 import memtrial
 from memtrial.strategies import ToolCall, Turn
+from memtrial.strategies.builtin.compact.economy import CachePrices
+from memtrial.strategies.builtin.compact.open_cuts import OpenCuts
 
 NOISE = "\n".join(f"row of plain output number {n}" for n in range(150))
 
@@ -240,3 +244,33 @@ def test_under_a_budget_most_calls_still_only_append():
 def test_a_step_too_long_to_read_is_shortened_like_any_other():
     endless = "I wonder about it. " * 20_000
     assert len(text_of(prompts(run(step(1, endless, endless), steps=4))[-1])) < 30_000
+
+
+def wordy_run(steps, seed=0):
+    """Long calls stay whole, so a rewrite across many of them saves too little, and their cuts are left open."""
+    draw = random.Random(seed)
+    listing = "\n".join(f"{n}: value_{n} = compute(other)" for n in range(200))
+    choices = [(NOISE, 1500)] * 6 + [(NOISE * 8, 1), (listing, 1)] * bool(seed)
+    own = (draw.choice(choices) for _ in range(steps))
+    return run(
+        *(
+            step(n, result.replace("o", f"o{n}"), path=f"m{draw.randrange(20)}.py", query=f"x{n} " * words)
+            for n, (result, words) in enumerate(own)
+        ),
+        steps=0,
+    )
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_the_search_for_a_rewrite_stops_only_where_no_older_cut_pays(seed, monkeypatch):
+    sent = prompts(wordy_run(50, seed), written=openai)
+    monkeypatch.setattr(OpenCuts, "promise", lambda *_: math.inf)
+    assert rewrites(sent) and sent == prompts(wordy_run(50, seed), written=openai)
+
+
+def test_a_restart_weighs_few_cuts_a_call_however_many_are_open(monkeypatch):
+    weighed, gain = [], CachePrices.gain
+    monkeypatch.setattr(CachePrices, "gain", lambda *given, **named: weighed.append(1) or gain(*given, **named))
+    messages = openai(wordy_run(150))
+    assert memtrial.Conversation("compact", tokenizer=count_words, strict=True).prepare(messages) == messages
+    assert len(weighed) < 5 * 150

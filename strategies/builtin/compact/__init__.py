@@ -2,28 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from itertools import pairwise, starmap, takewhile
-from typing import Annotated, NamedTuple
+from itertools import takewhile
+from typing import Annotated
 
 from pydantic import Field
 
 from memtrial.strategies import Query, Selection, Services, Strategy, Stub, Tuned, Turn, Whole
-from memtrial.strategies.builtin.compact.cuts import LEFT_OUT, Cut, Cuts, Forms
+from memtrial.strategies.builtin.compact.cuts import Cuts
 from memtrial.strategies.builtin.compact.economy import HOUR_WRITE, USUAL_MINUTES, USUAL_WRITE, CachePrices
+from memtrial.strategies.builtin.compact.open_cuts import Cut, OpenCuts
 from memtrial.strategies.builtin.compact.outcomes import has_failed
+from memtrial.strategies.builtin.compact.shapes import files_of
+from memtrial.strategies.builtin.compact.sizes import LEFT_OUT, Forms, Sizes, Step
 from memtrial.strategies.engine.selection import Recent
 
 _KEPT_OF_A_FULL_BUDGET = 0.7
-_PLACEHOLDER_TOKENS = 16
+_ROUNDING = 0.01
 _LAST_TO_GO = 4
 """The newest steps and messages."""
-
-
-class _Step(NamedTuple):
-    positions: range
-    role: str
-    acts: bool
-    failed: bool = False
 
 
 class Compact(Strategy):
@@ -55,15 +51,13 @@ class Compact(Strategy):
         self._life = timedelta(minutes=minutes or services.cache_minutes or USUAL_MINUTES)
         self.offers_fetch = fetch
         working = min(working, (services.budget or 4 * working) // 4)
-        self._cuts = Cuts(services, steps, max(files, steps), working, keep.split("+"), fetch)
+        self._sizes = Sizes()
+        self._open = OpenCuts(self._sizes, self._prices)
+        self._cuts = Cuts(services, steps, max(files, steps), working, keep.split("+"), fetch, self._open)
         self._turns: list[Whole] = []
         self._arriving: list[Turn] = []
-        self._sizes: list[int] = []
-        """Of each turn, as it is sent."""
         self._stubs: dict[str, Stub] = {}
         self._left_out: set[str] = set()
-        self._steps: list[_Step] = []
-        """Those that are sent and that a budget counts."""
         self._calls = 0
         self._last_call: datetime | None = None
         self._planned: tuple[int, Sequence[Turn], Forms] = (0, (), {})
@@ -93,17 +87,15 @@ class Compact(Strategy):
         if step[-1].role in ("user", "tool"):
             if changes := self._changes(step):
                 self._show(changes, self._stubs, self._left_out)
-                for position, form in changes.items():
-                    self._sizes[position] = form.tokens
-                self._cuts.close(changes, self._sizes)
-                self._steps = [kept for kept in self._steps if self._sizes[kept.positions[0]]]
+                self._sizes.change(changes)
+                self._open.close(changes)
             self._calls, self._last_call = self._calls + 1, _time_of(step)
-        start = len(self._sizes)
-        self._sizes += map(self._services.turn_tokens, step)
+        start = len(self._sizes.each)
+        self._sizes.extend(map(self._services.turn_tokens, step))
         if self._services.budget and not any(turn.rules.standing for turn in step):
             failed = any(map(has_failed, step[1:]))
-            self._steps.append(_Step(range(start, len(self._sizes)), step[0].role, bool(step[0].tool_calls), failed))
-        self._cuts.add(step, start, self._sizes, self._calls)
+            self._sizes.count(Step(range(start, start + len(step)), step[0].role, bool(step[0].tool_calls), failed))
+        self._cuts.add(step, start, self._sizes.each, self._calls)
 
     def _show(self, changes: Forms, stubs: dict[str, Stub], left_out: set[str]) -> None:
         for position, form in changes.items():
@@ -116,74 +108,66 @@ class Compact(Strategy):
 
     def _changes(self, newest: Sequence[Turn]) -> Forms:
         """For the call that this step ends. It changes nothing, so a restart comes to the same prompts."""
-        if self._planned[:2] == (len(self._sizes), newest):
+        if self._planned[:2] == (len(self._sizes.each), newest):
             return self._planned[2]
         changes: Forms = {}
         for cut in self._cuts_that_pay(newest):
             self._make(self._cuts.forms_of(cut, newest[0]), changes)
-        changes |= {at: form for at, form in self._cuts.restored_by(newest).items() if self._sizes[at]}
+        changes |= {at: form for at, form in self._cuts.restored_by(newest).items() if self._sizes.each[at]}
         if budget := self._services.budget:
             self._fit(budget, newest[0], changes)
-        self._planned = len(self._sizes), newest, changes
+        self._planned = len(self._sizes.each), newest, changes
         return changes
 
     def _make(self, forms: Forms, changes: Forms) -> int:
         """Adds those that are no longer than what is there, and returns the tokens that they save."""
         saved = 0
         for position, form in forms.items():
-            if (
-                less := (changes[position].tokens if position in changes else self._sizes[position]) - form.tokens
-            ) >= 0:
+            size = changes[position].tokens if position in changes else self._sizes.each[position]
+            if (less := size - form.tokens) >= 0:
                 changes[position], saved = form, saved + less
         return saved
 
     def _cuts_that_pay(self, newest: Sequence[Turn]) -> list[Cut]:
         """The further back a rewrite begins, the more it saves, and the more it must write again."""
-        time, due = _time_of(newest), self._cuts.due(newest[0], self._calls)
+        time, in_use, before = _time_of(newest), files_of(*newest[0].tool_calls), self._sizes.before
         cold = bool(time and self._last_call and time - self._last_call > self._life)
-        best, best_gain, estimate = 0, 0.0, Forms()
-        saved, after, start = 0, 0, len(self._sizes)
-        for number, cut in enumerate(due, 1):
-            saved += self._make(cut.forms, estimate)
-            after, start = after + sum(self._sizes[cut.position : start]), min(start, cut.position)
-            if (gain := self._prices.gain(saved, after - saved, self._calls, cold=cold)) > best_gain:
-                best, best_gain = number, gain
+        due, best, best_gain, saved, estimate = list[Cut](), 0, 0.0, 0, Forms()
+        for index in reversed(range(len(self._open.listed))):
+            cut = self._open.listed[index]
+            covered = before[-1] - before[cut.position]
+            if not cold and self._prices.margin(saved, covered) + self._open.promise(index) < -_ROUNDING:
+                break
+            # A file that the newest call is about stays as it is.
+            if cut.due <= self._calls and not (cut.due and cut.files & in_use):
+                due.append(cut)
+                saved += self._make(cut.forms, estimate)
+                if (gain := self._prices.gain(saved, covered - saved, self._calls, cold=cold)) > best_gain:
+                    best, best_gain = len(due), gain
         return due[:best]
 
     def _fit(self, budget: int, newest: Turn, changes: Forms) -> None:
         """A full budget forces a rewrite, and one that leaves room, so that the next calls can append again."""
-        asked = next((step for step in reversed(self._steps) if step.role == "user"), None)
-        counted = [step for step in self._steps if newest.role == "user" or step is not asked]
-        neighbours = pairwise([_Step(range(0), "system", acts=False), *self._steps])
-        total = _PLACEHOLDER_TOKENS * sum(starmap(_needs_placeholders, neighbours))
-        total += sum(
-            changes[at].tokens if at in changes else self._sizes[at] for step in counted for at in step.positions
-        )
-        if total <= budget:
+        free = None if newest.role == "user" else self._sizes.asked
+        if (total := self._sizes.total(changes, without=free)) <= budget:
             return
         room = budget * (1 - _KEPT_OF_A_FULL_BUDGET) if self._prices.caches else 0
         excess = total - budget + room
-        for cut in sorted(self._cuts.open, key=lambda cut: (cut.listing is None, cut.due)):
-            if excess > 0 and not (cut.target and cut.due):
+        for cut in sorted(self._open.listed, key=lambda cut: (cut.listing is None, cut.due)):
+            if excess > 0:
                 excess -= self._make(self._cuts.forms_of(cut, newest), changes)
         if excess <= 0:
             return
 
-        def is_irreplaceable(step: _Step) -> bool:
+        def is_irreplaceable(step: Step) -> bool:
             return step.positions.start == self._cuts.plan or not self._cuts.irreplaceable.isdisjoint(step.positions)
 
+        counted = [step for step in self._sizes.steps if step is not free]
         older = sorted(counted[:-_LAST_TO_GO], key=lambda step: (is_irreplaceable(step), not step.acts, step.failed))
         for step in [*older, *counted[-_LAST_TO_GO:]]:
             # What can't be had again, and the newest, go to meet the budget, but never to leave room.
             if excess > (room if is_irreplaceable(step) or step in counted[-_LAST_TO_GO:] else 0):
                 excess -= self._make(dict.fromkeys(step.positions, LEFT_OUT), changes)
-
-
-def _needs_placeholders(before: _Step, after: _Step) -> bool:
-    """A call may follow a result or a user's message, whatever was left out between them."""
-    return before.positions.stop != after.positions.start and not (
-        after.acts and (before.acts or before.role == "user")
-    )
 
 
 def _time_of(step: Sequence[Turn]) -> datetime | None:

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from memtrial.strategies import Services, Stub, ToolCall, Turn
 from memtrial.strategies.builtin.compact import outcomes, remains, shapes
+from memtrial.strategies.builtin.compact.open_cuts import Cut, OpenCuts
+from memtrial.strategies.builtin.compact.sizes import LEFT_OUT, Form, Forms
 from memtrial.strategies.engine.history import stub_fragment
 from memtrial.strategies.engine.stubs import SHORT_TEXT
 from memtrial.strategies.messages.arguments import strings
@@ -17,41 +18,11 @@ _SHORT_RESULT = 60
 _FEW_RECORDS = 2000
 """Tokens. No list of names can stand in for the prices and dates of records, so a few of them stay for long."""
 _PROSE_NAMES, _RESULT_NAMES, _TOKENS_A_NAME = 10, 15, 100
-_REPEATED = 0.85
-"""What has this share of its lines in something later is superseded."""
 _MOST_IN_QUESTION, _LIKELY_IN_QUESTION = 0.6, 0.4
 """Shares of a listing."""
 _USERS_INTEREST = 1.5
 """In a word that the user said, where the agent's is 1."""
 _CHARACTERS_A_TOKEN = 3.5
-
-
-class Form(NamedTuple):
-    """How a turn is sent: as a stub, or whole, or not at all if it has no tokens."""
-
-    tokens: int
-    stub: Stub | None = None
-
-
-LEFT_OUT = Form(0)
-Forms = dict[int, Form]
-"""By a turn's position."""
-
-
-@dataclass(eq=False)
-class Cut:
-    position: int
-    forms: Forms
-    due: float
-    """The number of the call from which it may be made."""
-    files: frozenset[str] = frozenset()
-    """Those that a listing shows."""
-    lines: frozenset[str] = frozenset()
-    """It is due at once when something later repeats these."""
-    target: tuple[str, ...] = ()
-    """For a step that is left out once a later call replaces it."""
-    listing: Turn | None = None
-    """For a cut down to the passages in question. These are chosen when it is made, so its form is an estimate."""
 
 
 @dataclass
@@ -62,8 +33,7 @@ class Cuts:
     working: int
     kept_tools: Collection[str]
     fetchable: bool
-    open: list[Cut] = field(default_factory=list)
-    """Those not made yet, oldest first."""
+    open: OpenCuts
     irreplaceable: set[int] = field(default_factory=set)
     plan: int | None = None
     """The position of the newest to-do list."""
@@ -91,18 +61,12 @@ class Cuts:
             self.plan = start
         if len(calls) == 1 and len(step) == 2:
             self._add_replaceable(step, start, written)
-        if is_long_prose:
-            self._offer(start, head, sizes[start], remains.conclusion(head.text), _PROSE_NAMES, now)
+        if is_long_prose and (form := self._stubbed(head, sizes[start], remains.conclusion(head.text), _PROSE_NAMES)):
+            self.open.add(Cut(start, {start: form}, now))
         for position, (call, result) in enumerate(shapes.paired(step), start + 1):
             self._add_result(position, call, result, sizes[position], now)
         for cut, _ in self._pointed_at(step):
-            others = [other for other in self.open if other.position != cut.position]
-            self.open = sorted([*others, replace(cut, due=now + self.files)], key=lambda cut: cut.position)
-
-    def due(self, newest: Turn, now: int) -> list[Cut]:
-        """Newest first. A file that the newest call is about stays as it is."""
-        in_use = shapes.files_of(*newest.tool_calls)
-        return [cut for cut in reversed(self.open) if cut.due <= now and not (cut.due and cut.files & in_use)]
+            self.open.replace(replace(cut, due=now + self.files))
 
     def forms_of(self, cut: Cut, newest: Turn) -> Forms:
         if cut.listing is None or (stub := cut.forms[cut.position].stub) is None:
@@ -121,14 +85,6 @@ class Cuts:
     def restored_by(self, newest: Sequence[Turn]) -> Forms:
         return {cut.position: Form(tokens) for cut, tokens in self._pointed_at(newest)}
 
-    def close(self, made: Forms, sizes: Sequence[int]) -> None:
-        """Forget the cuts that have nothing left to give."""
-        self.open = [
-            cut
-            for cut in self.open
-            if not (cut.listing and cut.position in made) and any(sizes[p] > cut.forms[p].tokens for p in cut.forms)
-        ]
-
     def _pointed_at(self, step: Sequence[Turn]) -> Iterator[tuple[Cut, int]]:
         """A notice in answer to a call that once got a file's text says that this text still holds."""
         for call, result in shapes.paired(step):
@@ -138,7 +94,7 @@ class Cuts:
     def _follow_files(self, calls: Sequence[ToolCall], now: int) -> None:
         """A listing stays while calls are about its file, and is soon out of date once one has written to it."""
         in_use, edited = shapes.files_of(*calls), shapes.files_of(*filter(shapes.writes, calls))
-        for cut in self.open if in_use else ():
+        for cut in self.open.about(in_use):
             if cut.due and cut.files & edited:
                 cut.due = now + (0 if cut.listing else self.steps)
             elif cut.due and cut.files & in_use and not cut.listing:
@@ -149,15 +105,10 @@ class Cuts:
         if len(written) <= 2 * SHORT_TEXT or outcomes.has_failed(step[1]):
             return
         target, lines = shapes.target_of(step[0].tool_calls[0]), shapes.lines_of(written)
-        self._supersede(lines, target)
+        self.open.supersede(lines, target)
         is_free = all(turn.rules == NO_RULES for turn in step)
         if is_free and not self._must_stay(step[0].tool_calls[0], step[1]):
-            self.open.append(Cut(start, {start: LEFT_OUT, start + 1: LEFT_OUT}, math.inf, lines=lines, target=target))
-
-    def _supersede(self, lines: frozenset[str], target: tuple[str, ...] = ()) -> None:
-        for cut in self.open:
-            if cut.lines and cut.target == target and len(cut.lines & lines) >= _REPEATED * len(cut.lines):
-                cut.due = 0
+            self.open.add(Cut(start, {start: LEFT_OUT, start + 1: LEFT_OUT}, math.inf, lines=lines, target=target))
 
     def _must_stay(self, call: ToolCall, result: Turn) -> bool:
         return call.name in self.kept_tools or shapes.is_irreplaceable(call, result, self._users_names)
@@ -168,27 +119,25 @@ class Cuts:
             self.irreplaceable.update([position] * must_stay)
             return
         lines = shapes.lines_of(result.text)
-        self._supersede(lines)
+        self.open.supersede(lines)
         files = shapes.files_of(call) if shapes.is_listing(result.text) else frozenset()
         stays_long = files or (tokens <= _FEW_RECORDS and shapes.holds_records(result.text))
         due, most = now + (self.files if stays_long else self.steps), max(_RESULT_NAMES, tokens // _TOKENS_A_NAME)
-        if (cut := self._offer(position, result, tokens, outcomes.outcome(result), most, due)) is None:
+        if (form := self._stubbed(result, tokens, outcomes.outcome(result), most)) is None:
             return
-        cut.files, cut.lines = files, lines
+        if files:
+            likely = form._replace(tokens=form.tokens + int(_LIKELY_IN_QUESTION * tokens))
+            self.open.add(Cut(position, {position: likely}, now + self.steps, files, listing=result))
+        self.open.add(cut := Cut(position, {position: form}, due, files, lines))
         if shapes.files_of(call):
             self._listings[call.name, call.arguments] = cut, tokens
-        if files:
-            likely = cut.forms[position]._replace(tokens=cut.forms[position].tokens + int(_LIKELY_IN_QUESTION * tokens))
-            self.open.insert(-1, Cut(position, {position: likely}, now + self.steps, files, listing=result))
 
-    def _offer(self, position: int, turn: Turn, tokens: int, passages: list[str], most: int, due: int) -> Cut | None:
+    def _stubbed(self, turn: Turn, tokens: int, passages: list[str], most: int) -> Form | None:
         self._names_sent.update(names("\n".join(passages)))
         stub = Stub(turn.id, remains.index_of(turn.text, self._names_sent, most), tuple(passages), self.fetchable)
         self._names_sent.update(stub.names or ())
-        if (fragment := stub_fragment(turn, tokens, stub, self.services.count_tokens)) is None:
-            return None
-        self.open.append(Cut(position, {position: Form(fragment.tokens, stub)}, due))
-        return self.open[-1]
+        fragment = stub_fragment(turn, tokens, stub, self.services.count_tokens)
+        return Form(fragment.tokens, stub) if fragment else None
 
 
 def _words_of(reply: Turn) -> tuple[set[str], set[str]]:

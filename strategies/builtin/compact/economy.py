@@ -22,6 +22,10 @@ class CachePrices:
     def caches(self) -> bool:
         return self.read < self.write
 
+    def margin(self, saved: int, covered: int) -> float:
+        """Under a warm cache, a rewrite has no `gain` unless this is positive. It covers so many tokens as they are."""
+        return (self.write + self.read * _CALLS_IN_A_BATCH) * saved - (self.write - self.read) * covered
+
     def gain(self, saved: int, rewritten: int, calls_made: int, *, cold: bool) -> float:
         """0 where it should wait. `rewritten` tokens follow the first change, once it is made.
 
