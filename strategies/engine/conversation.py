@@ -12,18 +12,18 @@ from typing import Any, TypeVar
 from memtrial.strategies.engine import fetch, thinking
 from memtrial.strategies.engine.breakpoints import ThreadBreakpoints
 from memtrial.strategies.engine.config import Config, takes_arguments_of
-from memtrial.strategies.engine.core import ConversationCore, current_start
+from memtrial.strategies.engine.core import current_start
+from memtrial.strategies.engine.fallback import Fallback
 from memtrial.strategies.engine.packing import Context
 from memtrial.strategies.engine.prompt import Prompts
-from memtrial.strategies.engine.registry import resolve
 from memtrial.strategies.engine.reporting import TurnSizes
-from memtrial.strategies.engine.services import LongTerm, Services
+from memtrial.strategies.engine.services import LongTerm
 from memtrial.strategies.engine.thread_memory import ThreadMemory, is_whole
 from memtrial.strategies.engine.transcript import Transcript
 from memtrial.strategies.errors import MemtrialError, first_line
 from memtrial.strategies.messages.cache_marks import MOST_MARKS, marked_messages
 from memtrial.strategies.messages.codecs import sendable
-from memtrial.strategies.messages.openai_responses import gather, scatter
+from memtrial.strategies.messages.openai_responses import scatter
 from memtrial.strategies.messages.turn import Turn
 from memtrial.strategies.text.tokenizers import or_estimate
 from memtrial.strategies.timeouts import in_background, within
@@ -76,6 +76,7 @@ class Conversation:
         self._failure: str | None = None
         self._transcript = self._new_transcript()
         self._memory = ThreadMemory(config, long_term)
+        self._fallback = Fallback(config)
         self._last_call: thinking.LastCall | None = None
         self._prompts = Prompts()
         self._breakpoints = ThreadBreakpoints()
@@ -110,8 +111,7 @@ class Conversation:
             raise MemtrialError(f"messages must be a list, not a {type(given).__name__}")
         transcript, self._transcript = self._transcript, self._new_transcript()
         try:
-            messages = gather(given)
-            transcript.follow(messages)
+            messages = transcript.follow(given)
         except MemtrialError:
             raise
         except Exception as error:
@@ -133,7 +133,9 @@ class Conversation:
             return self._memory.context(turns, end, loop)
 
         recalled = self._from_the_memory(recall)
-        context = recalled or self._fallback(turns, end)
+        context = recalled or self._fallback.context(turns, end)
+        if recalled:
+            self._fallback.release()
         prompt = self._prompts.assemble(turns, context, end, dates=config.dates and recalled is not None)
         if config.shadow:
             # The reply's thinking is bound to the whole history, which matters once shadow mode is switched off.
@@ -168,14 +170,6 @@ class Conversation:
             outcome = "would be sent" if config.shadow else "are sent"
             _log.warning("The memory %r failed, so %s %s: %s", config.strategy, what, outcome, self._failure)
             return None
-
-    def _fallback(self, turns: list[Turn], end: int) -> Context:
-        """As much as the budget allows, and all if there is none. It needs no model."""
-        services = Services(or_estimate(self._config.count_tokens), budget=self._config.memory_budget)
-        core = ConversationCore(resolve("window" if services.budget else "buffer").build(services), services)
-        for turn in turns[:end]:
-            core.observe(turn)
-        return core.context(turns[end:])
 
     def _marked(self, sent: list[Any]) -> list[Any]:
         if self._config.cache is None or self._config.shadow or not sent:

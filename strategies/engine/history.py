@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from memtrial.strategies.engine.changes import identical_start
 from memtrial.strategies.engine.selection import Stub
 from memtrial.strategies.engine.services import turn_tokens
 from memtrial.strategies.engine.stubs import stub_text
@@ -68,6 +69,7 @@ class History:
         self._group: list[int] = []
         self._excerpts: dict[tuple[int, frozenset[str]], Fragment] = {}
         self._stubs: dict[tuple[int, bool], tuple[Stub, Fragment | None]] = {}
+        self._last_stubs: tuple[int, list[Stub], dict[int, Fragment], int] = (0, [], {}, 0)
 
     def append(self, turn: Turn) -> None:
         if turn.id in self.positions:
@@ -133,6 +135,25 @@ class History:
                 stub_fragment(self.turns[position], self.tokens[position], stub, self.count_tokens, dates=self.dates),
             )
         return known[1]
+
+    def stubs_from(self, start: int, stubs: list[Stub]) -> tuple[dict[int, Fragment], int]:
+        """Those from this position on that shorten their turns, and the tokens that they save.
+
+        A long loop has thousands, so only those are looked at that follow the first change since the last call.
+        """
+        last_start, last, fragments, saved = self._last_stubs
+        same = identical_start(last, stubs) if start == last_start else 0
+        fragments, saved = (dict(fragments), saved) if same else ({}, 0)
+        for stub in last[same:] if same else ():
+            if gone := fragments.pop(position := self.positions.get(stub.turn_id, -1), None):
+                saved -= self.tokens[position] - gone.tokens
+        for stub in stubs[same:]:
+            position = self.positions.get(stub.turn_id, -1)
+            if position >= start and (fragment := self.stub(position, stub)):
+                fragments[position] = fragment
+                saved += self.tokens[position] - fragment.tokens
+        self._last_stubs = start, stubs, fragments, saved
+        return dict(fragments), saved
 
     def _tied_to(self, turn: Turn) -> tuple[list[int], list[int]]:
         """The earlier turns that share an id with it, and those that it needs."""

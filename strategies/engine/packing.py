@@ -83,12 +83,8 @@ def _unbroken_end(
     bridges = _bridges(order, [START, *(position for position in pinned if position < start), start])
     tokens = history.tokens_before[end] - history.tokens_before[start] - sum(history.tokens[p] for p in free)
     tokens += sum(bridge.tokens for bridge in bridges.values())
-    stubs = {}
-    for stub in recent.stubs.values():
-        position = history.positions.get(stub.turn_id, -1)
-        if position >= start and position not in free and (fragment := history.stub(position, stub)):
-            stubs[position] = fragment
-            tokens += fragment.tokens - history.tokens[position]
+    stubs, saved = history.stubs_from(start, list(recent.stubs.values()))
+    tokens -= saved - sum(history.tokens[p] - stubs.pop(p).tokens for p in free if p in stubs)
     if tokens > room or any(position >= start and position not in free for position in history.unpaired):
         return None
     turns = list(filterfalse(free.__contains__, range(start, end)))

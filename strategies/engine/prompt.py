@@ -3,14 +3,16 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 
+from memtrial.strategies.engine.changes import identical_start
 from memtrial.strategies.engine.history import Fragment
 from memtrial.strategies.engine.order import END
 from memtrial.strategies.engine.packing import NOTE_SEPARATOR, Context
 from memtrial.strategies.engine.services import date_prefix
-from memtrial.strategies.messages.turn import PLACEHOLDER, Turn
+from memtrial.strategies.messages.turn import PLACEHOLDER, Role, Turn
 
 
 def assemble(
@@ -39,9 +41,7 @@ def assemble(
         recalled = with_dates(recalled, {turns[position].id for position in context.pinned})
     places = {len(positions) if after == END else bisect_left(positions, after): after for after in context.bridges}
     for index, after in sorted(places.items(), reverse=True):
-        recalled[index:index] = [
-            Turn(f"gap-{after}-{role}", role, PLACEHOLDER) for role in context.bridges[after].roles
-        ]
+        recalled[index:index] = [_placeholder(after, role) for role in context.bridges[after].roles]
     return [*messages, *_with_transcripts_quoted(recalled), *current]
 
 
@@ -49,6 +49,12 @@ def shown(turns: Sequence[Turn], context: Context, position: int) -> Turn:
     """A packed turn as the model sees it."""
     excerpt = context.excerpts.get(position)
     return turns[position] if excerpt is None else excerpt.in_place_of(turns[position])
+
+
+@lru_cache(4096)
+def _placeholder(after: int, role: Role) -> Turn:
+    """The same object at each call, so that a prompt's unchanged start is quick to recognise."""
+    return Turn(f"gap-{after}-{role}", role, PLACEHOLDER)
 
 
 def _with_transcripts_quoted(recalled: list[Turn]) -> list[Turn]:
@@ -81,21 +87,31 @@ class Prompts:
 
     def __init__(self) -> None:
         self.last: list[Turn] = []
-        self._shortened: dict[int, tuple[Turn, Fragment, Turn]] = {}
+        self._turns: list[Turn] = []
+        self._shown: list[Turn] = []
+        self._positions: list[int] = []
+        self._fragments: list[Fragment] = []
 
     def assemble(self, turns: list[Turn], context: Context, end: int, *, dates: bool = False) -> list[Turn]:
-        shown, before, self._shortened = list(turns), self._shortened, {}
-        for position, fragment in context.excerpts.items():
-            turn, known = turns[position], before.get(position)
-            if known is None or known[0] is not turn or known[1] is not fragment:
-                known = turn, fragment, fragment.in_place_of(turn)
-            self._shortened[position], shown[position] = known, known[2]
+        positions, fragments = list(context.excerpts), list(context.excerpts.values())
+        same, kept = identical_start(self._turns, turns), identical_start(self._fragments, fragments)
+        if positions[:kept] != self._positions[:kept] or max(positions[:kept], default=-1) >= same:
+            kept = 0
+        shown, before = self._shown, dict[int, tuple[Fragment, Turn]]()
+        shown[same:] = turns[same:]
+        for position, fragment in zip(self._positions[kept:], self._fragments[kept:], strict=True):
+            if position < same:
+                before[position], shown[position] = (fragment, shown[position]), turns[position]
+        for position, fragment in zip(positions[kept:], fragments[kept:], strict=True):
+            known = before.get(position)
+            shown[position] = known[1] if known and known[0] is fragment else fragment.in_place_of(turns[position])
+        self._turns, self._positions, self._fragments = turns, positions, fragments
         self.last = assemble("", shown, context, turns[end:], whole=True, dates=dates)
         return self.last
 
     def shortened(self) -> int:
         """The length of the last prompt up to its last stub or excerpt."""
-        if not self._shortened:
+        if not self._positions:
             return 0
-        last = self._shortened[max(self._shortened)][2]
+        last = self._turns[max(self._positions)]
         return next((length for length in range(len(self.last), 0, -1) if self.last[length - 1].id == last.id), 0)

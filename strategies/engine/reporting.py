@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from memtrial.strategies.engine.changes import identical_start
 from memtrial.strategies.engine.services import turn_tokens
 from memtrial.strategies.errors import first_line
 from memtrial.strategies.messages.turn import Turn
@@ -82,14 +83,31 @@ class Reporter:
 
 
 class TurnSizes:
-    """Counts one thread's history and prompt. A turn that the last call had is not counted again."""
+    """Counts one thread's history and prompt. A turn that the last call had in its place is not counted again."""
 
     def __init__(self, count_tokens: TokenCounter) -> None:
         self._count_tokens = count_tokens
-        self._known: dict[Turn, int] = {}
+        self._history = _Sizes()
+        self._prompt = _Sizes()
 
     def totals(self, history: Sequence[Turn], prompt: Sequence[Turn]) -> tuple[int, int]:
-        known = self._known
-        sizes = {turn: known.get(turn) or turn_tokens(turn, self._count_tokens) for turn in {*history, *prompt}}
-        self._known = sizes
-        return sum(sizes[turn] for turn in history), sum(sizes[turn] for turn in prompt)
+        known = self._history.take_changed(history) | self._prompt.take_changed(prompt)
+        for sizes, turns in ((self._history, history), (self._prompt, prompt)):
+            for turn in turns[len(sizes.turns) :]:
+                known[turn] = known.get(turn) or turn_tokens(turn, self._count_tokens)
+                sizes.turns.append(turn)
+                sizes.tokens.append(known[turn])
+        return sum(self._history.tokens), sum(self._prompt.tokens)
+
+
+@dataclass
+class _Sizes:
+    turns: list[Turn] = field(default_factory=list)
+    tokens: list[int] = field(default_factory=list)
+
+    def take_changed(self, turns: Sequence[Turn]) -> dict[Turn, int]:
+        """Keeps only the start that these turns share, and gives the rest."""
+        same = identical_start(self.turns, turns)
+        changed = dict(zip(self.turns[same:], self.tokens[same:], strict=True))
+        del self.turns[same:], self.tokens[same:]
+        return changed

@@ -1,18 +1,20 @@
 """A caller's messages as turns, decoded once and kept in step, and the way back from a prompt to messages."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, is_dataclass, replace
-from itertools import compress, count, pairwise, takewhile
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress, count, islice, pairwise, takewhile
 from operator import attrgetter, ne
-from typing import Any, NamedTuple
+from typing import Any
 
-from pydantic import BaseModel
-
+from memtrial.strategies.engine.changes import snapshot, unedited_start
+from memtrial.strategies.engine.outgoing import Outgoing, Sent
 from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.messages.actions import action_text, as_step
 from memtrial.strategies.messages.cache_marks import is_cached_for_an_hour
 from memtrial.strategies.messages.codecs import codec_of, sendable
 from memtrial.strategies.messages.message import Codec, Edit, Message, Part
+from memtrial.strategies.messages.openai_responses import gather, is_item
 from memtrial.strategies.messages.turn import Turn
 
 
@@ -27,13 +29,7 @@ class _Entry:
     """The position of its first turn that is not among the opening's."""
 
 
-class _Sent(NamedTuple):
-    """How a message went out in the last prompt."""
-
-    inputs: tuple[_Entry, list[Turn], dict[Hashable, Edit]]
-    copy: Any
-    """None if it was the caller's own."""
-    state: object
+_Invalid = dict[int, dict[Hashable, Edit]]
 
 
 class Transcript:
@@ -55,56 +51,56 @@ class Transcript:
         self._first_thinking: int | None = None
         """A placeholder is made like this message, as some providers ask for its fields in every reply."""
         self._first_hour_mark: int | None = None
-        self._sent: dict[str, _Sent] = {}
+        self._invalid: _Invalid = {}
+        self._outgoing = Outgoing()
 
     @property
     def cache_minutes(self) -> float | None:
         return None if self._first_hour_mark is None else 60
 
-    def follow(self, messages: Sequence[Any]) -> None:
-        """Decode what is new or changed."""
-        states, known = list(map(_state, messages)), self._states
-        same = len(known)
-        if known != states[:same]:
-            same = next(compress(count(), map(ne, known, states)), len(states))
+    def follow(self, given: Sequence[Any]) -> Sequence[Any]:
+        """Decode what is new or changed. Returns the messages: the list itself, unless it has items to gather."""
+        messages, same = given, unedited_start(self._states, given)
+        # An item never equals a snapshot, as those are taken of gathered messages.
+        if any(map(is_item, islice(given, same, None))):
+            messages = gather(given)
+            same = unedited_start(self._states, messages)
         # A reply becomes a call only once its output follows, so the last message is always looked at again.
         start = max(0, same - 1) if self._actions_in_text else same
         self._forget_from(start)
         for index in range(start, len(messages)):
             self._append(messages[index])
-            known.append(_snapshot(states[index]))
+            self._states.append(snapshot(messages[index]))
+        return messages
 
     def messages_for(self, prompt: list[Turn], messages: Sequence[Any], thinking_from: int) -> list[Any]:
         """The prompt in the caller's format. Signed thinking is left out before the position `thinking_from`."""
-        prompt, encoded = [*self._opening, *prompt], list[Any]()
-        indices = list(map(self._index_of.get, map(attrgetter("id"), prompt)))
-        starts = [*compress(count(), map(ne, indices, [-1, *indices])), len(prompt)]
+        prompt = [*self._opening, *prompt]
         invalid = self._invalid_parts(prompt, thinking_from)
-        before, self._sent = self._sent, {}
+        outgoing = self._outgoing
+        before, self._invalid = outgoing.begin(prompt, afresh=invalid != self._invalid), invalid
+        first = outgoing.turns
+        indices = list(map(self._index_of.get, map(attrgetter("id"), prompt[first:])))
+        starts = [*compress(count(first), map(ne, indices, [-1, *indices])), len(prompt)]
         for start, end in pairwise(starts):
-            index, shown = indices[start], prompt[start:end]
-            if index is None:
-                encoded += self._made(shown, messages)
+            if (index := indices[start - first]) is None:
+                for position in range(start, end):
+                    outgoing.add(position + 1, -1, None)
                 continue
-            entry, own, sent = self._entries[index], messages[index], before.get(shown[0].id)
-            inputs = entry, shown, invalid.get(index, {})
-            # The caller may have changed what it got.
-            if sent is None or sent.inputs != inputs or sent.state != _state(sent.copy):
-                edits = inputs[2] | _edits(entry, shown)
-                copy = sendable(entry.codec.rewrite(own, edits) if edits else own)
-                sent = _Sent(inputs, None, None) if copy is own else _Sent(inputs, copy, _snapshot(_state(copy)))
-            self._sent[shown[0].id] = sent
-            encoded.append(own if sent.copy is None else sent.copy)
-        return encoded
+            inputs, sent = (self._entries[index], invalid.get(index, {}), prompt[start:end]), before.get(index)
+            if sent is None or not sent.holds_for(inputs):
+                sent = Sent.of(inputs, _rewritten(messages[index], *inputs))
+            outgoing.add(end, index, sent)
+        return outgoing.messages(messages, partial(self._made, messages))
 
-    def _made(self, turns: list[Turn], messages: Sequence[Any]) -> list[Any]:
-        """Notes and placeholders."""
+    def _made(self, messages: Sequence[Any], turn: Turn) -> Any:
+        """A note or a placeholder."""
         like = self._first_thinking if self._first_thinking is not None else -1
-        return [self._entries[like].codec.make(turn.role, turn.text, messages[like]) for turn in turns]
+        return self._entries[like].codec.make(turn.role, turn.text, messages[like])
 
-    def _invalid_parts(self, prompt: list[Turn], thinking_from: int) -> dict[int, dict[Hashable, Edit]]:
+    def _invalid_parts(self, prompt: list[Turn], thinking_from: int) -> _Invalid:
         """By message: what depends on something that this prompt lacks."""
-        invalid: dict[int, dict[Hashable, Edit]] = {}
+        invalid: _Invalid = {}
         for index in (self._index_of[self.turns[p].id] for p in self.thinking if p < thinking_from):
             invalid[index] = {part.place: Edit.DROP for part in self._entries[index].message.parts if part.signed}
         shown, lost = {turn.id: turn for turn in prompt} if self._citations else {}, set[str]()
@@ -164,9 +160,18 @@ class Transcript:
             self.turns += turns[len(opening) :]
 
 
+def _rewritten(own: Any, entry: _Entry, invalid: dict[Hashable, Edit], shown: list[Turn]) -> Any:
+    """None if the caller's own message can go."""
+    edits = invalid | _edits(entry, shown)
+    copy = sendable(entry.codec.rewrite(own, edits) if edits else own)
+    return None if copy is own else copy
+
+
 def _edits(entry: _Entry, shown: list[Turn]) -> dict[Hashable, str | Edit]:
     """What makes the message hold only these of its turns, as they are shown."""
     edits: dict[Hashable, str | Edit] = {}
+    if shown == entry.turns:
+        return edits
     by_id = {turn.id: turn for turn in shown}
     for turn, parts in zip(entry.turns, entry.message.by_turn(), strict=True):
         if (new := by_id.get(turn.id)) is None:
@@ -194,29 +199,3 @@ def _text_holder(parts: list[Part]) -> Part | None:
 
 def _characters(turns: list[Turn]) -> int:
     return sum(len(turn.content) + len(turn.opaque) for turn in turns)
-
-
-def _state(message: object) -> object:
-    return message if isinstance(message, dict | list) else getattr(message, "__dict__", message)
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class _Fields:
-    """Equals an object that has these fields."""
-
-    fields: object
-
-    def __eq__(self, other: object) -> bool:
-        return self.fields == getattr(other, "__dict__", None)
-
-    __hash__ = object.__hash__
-
-
-def _snapshot(node: object) -> object:
-    """A copy that a later edit in place won't reach. Strings are shared, so comparing with it is quick."""
-    if isinstance(node, dict):
-        return {key: _snapshot(value) for key, value in node.items()}
-    if isinstance(node, list):
-        return [_snapshot(value) for value in node]
-    is_record = hasattr(node, "__dict__") and (isinstance(node, BaseModel) or is_dataclass(node))
-    return _Fields(_snapshot(vars(node))) if is_record else node

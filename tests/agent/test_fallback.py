@@ -41,9 +41,13 @@ def refuse(text):
 def test_a_failing_embedder_costs_one_call_its_recall_and_the_thread_recovers(caplog):
     embedder = Embedder(refuse)
     following = conversation(embedder)
-    assert following.prepare(PLANTS) == PLANTS[-9:] and "ConnectionError: down" in caplog.text
+    assert following.prepare(PLANTS)[-3:] == PLANTS[-3:] and "ConnectionError: down" in caplog.text
     embedder.before = len
-    assert "plant3 likes shade" in texts(following.prepare(PLANTS))
+    assert following.prepare(PLANTS) == conversation(Embedder(), strict=True).prepare(PLANTS)
+
+
+def test_a_memory_that_lets_turns_expire_falls_back_to_the_recent_ones():
+    assert conversation(Embedder(refuse), "pruned:memory=vector,ttl=1h").prepare(PLANTS) == PLANTS[-9:]
 
 
 def test_without_a_budget_a_failed_memory_sends_everything():
@@ -60,9 +64,10 @@ def test_a_hung_embedder_is_not_waited_for_and_its_work_is_not_lost(caplog):
     released = threading.Event()
     embedder = Embedder(lambda text: released.wait(30))
     following = conversation(embedder, timeout=0.5)
-    assert following.prepare(PLANTS) == PLANTS[-9:] and "no answer in 0.5 s" in caplog.text
+    assert following.prepare(PLANTS)[-3:] == PLANTS[-3:] and "no answer in 0.5 s" in caplog.text
     released.set()
-    assert any("plant3 likes shade" in texts(following.prepare(PLANTS)) for _ in range(20))
+    recalled = conversation(Embedder(), strict=True).prepare(PLANTS)
+    assert any(following.prepare(PLANTS) == recalled for _ in range(20))
     assert embedder.requests == 4
 
 

@@ -1,0 +1,61 @@
+"""How much of a long list is as it was at the last call. These passes run in C, as they cover a whole thread."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, is_dataclass
+from itertools import compress, count, islice
+from operator import attrgetter, is_not, ne
+
+from pydantic import BaseModel
+
+
+def identical_start(old: Sequence[object], new: Sequence[object]) -> int:
+    """How many items, from the first on, are the very same objects in both."""
+    return next(compress(count(), map(is_not, old, new)), min(len(old), len(new)))
+
+
+def unedited_start(snapshots: list[object], messages: Iterable[object]) -> int:
+    """How many messages, from the first on, still equal their snapshots."""
+    states = _states(islice(messages, len(snapshots)))
+    return len(states) if snapshots == states else next(compress(count(), map(ne, snapshots, states)), len(states))
+
+
+def is_unedited(taken: object, message: object) -> bool:
+    return taken == _state(message)
+
+
+def snapshot(message: object) -> object:
+    """A copy that a later edit in place won't reach. Strings are shared, so comparing with it is quick."""
+    return _copy(_state(message))
+
+
+def _states(messages: Iterable[object]) -> list[object]:
+    listed = list(messages)
+    kinds = set(map(type, listed))
+    if all(issubclass(kind, dict | list) for kind in kinds):
+        return listed
+    return list(map(attrgetter("__dict__") if all(issubclass(kind, BaseModel) for kind in kinds) else _state, listed))
+
+
+def _state(message: object) -> object:
+    return message if isinstance(message, (dict, list)) else getattr(message, "__dict__", message)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Fields:
+    """Equals an object that has these fields."""
+
+    fields: object
+
+    def __eq__(self, other: object) -> bool:
+        return self.fields == getattr(other, "__dict__", None)
+
+    __hash__ = object.__hash__
+
+
+def _copy(node: object) -> object:
+    if isinstance(node, dict):
+        return {key: value if type(value) is str else _copy(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_copy(value) for value in node]
+    is_record = hasattr(node, "__dict__") and (isinstance(node, BaseModel) or is_dataclass(node))
+    return _Fields(_copy(vars(node))) if is_record else node
