@@ -115,7 +115,7 @@ def _fitted(values: "pd.Series[float]", least: float) -> tuple[float, float]:
 
 def _fitted_recall(axes: Axes, recalls: "pd.Series[float]") -> None:
     """Rivals differ by a point or two of recall, which a scale from 0 would hide."""
-    bottom, top = _fitted(recalls.clip(0, 1), 0.02)
+    bottom, top = _fitted(pd.Series([min(max(0, recalls.min()), 0.98), min(1, recalls.max())]), 0.02)
     ticks = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(bottom, top)
     axes.set_yticks([tick for tick in ticks if max(0, bottom) <= tick <= min(top, 1 + 1e-9)])
     axes.set(ylabel="Evidence recall", ylim=(bottom, top))

@@ -18,7 +18,7 @@ from memtrial.schema.table import Table
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _WIDTH_IN_A_FILE = 100
 _NARROWEST_TEXT = 18
-_WIDTH_IN_A_PAGE = 102
+_WIDTH_IN_A_PAGE = 104
 """Characters of a table's font, on a page of 800 pixels."""
 _SPEC_BREAK = re.compile(r"(?<=[:,/])(?=[^\d\s/])")
 """Where a SPEC or a path may go on to the next line."""
@@ -96,10 +96,10 @@ def _folded(text: str, room: int) -> str:
 
 
 def _page_panels(table: Table) -> list[Table]:
-    """In a page, every cell may wrap at its spaces."""
+    """In a page, every cell may wrap at its spaces and hyphens. The first column keeps room for a SPEC."""
     indexes = range(len(table.columns))
-    words = (max(map(cell_len, " ".join(_lines(table, index)).split()), default=0) for index in indexes)
-    widths = [1 + min(longest, _NARROWEST_TEXT) for longest in words]
+    words = (re.split(r"[\s-]", " ".join(_lines(table, index))) for index in indexes[1:])
+    widths = [1 + _NARROWEST_TEXT, *(1 + min(max(map(cell_len, own)), _NARROWEST_TEXT) for own in words)]
     # Of the ways to split it into the fewest grids, the narrowest is the most even.
     panels = min((_panels(widths, width) for width in range(_WIDTH_IN_A_PAGE // 2, _WIDTH_IN_A_PAGE + 1)), key=len)
     return [table.without(*(set(indexes) - set(panel))) for panel in panels]
