@@ -3,6 +3,7 @@
 import warnings
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,13 @@ from memtrial.replay.folder.database import RECORDS, Database
 from memtrial.replay.folder.files import SUMMARY, read_manifest, read_summary
 from memtrial.replay.models.prices import Tariff
 from memtrial.report.gate import describe, headline
+from memtrial.running.retiming import time_again
 from memtrial.schema.masking import masked
 from memtrial.schema.summary import Summary
 from memtrial.scoring.summary import summarise
 from memtrial.strategies.errors import MemtrialError
+
+_FURTHER_ROUNDS = 4
 
 
 def gate(path: Path, baseline: Path, config: Path | None) -> Verdict:
@@ -24,7 +28,8 @@ def gate(path: Path, baseline: Path, config: Path | None) -> Verdict:
     run, accepted, rules = read_summary(path), read_summary(baseline), read_config(config)
     if (folder / ATTEMPT).exists():
         raise MemtrialError(f"the last run into {folder} failed or is unfinished: repeat it before the gate")
-    return check_run(run, accepted, rules, lambda: _priced_as(accepted, run, folder))
+    price_alike = partial(_priced_as, accepted, run, folder)
+    return check_run(run, accepted, rules, price_alike, partial(time_again, folder, rounds=_FURTHER_ROUNDS))
 
 
 def _priced_as(baseline: Summary, run: Summary, folder: Path) -> Summary:
@@ -51,7 +56,7 @@ def _rates(tariff: dict[str, Any]) -> dict[str, Any]:
 
 
 def assert_no_regression(run: Run | str | Path, baseline: str | Path, config: str | Path | None = None) -> None:
-    """`memtrial gate` as one assertion. Runs that can't be compared raise `MemtrialError`."""
+    """`memtrial gate` as one assertion. Where that exits with 2, this raises `MemtrialError`."""
     __tracebackhide__ = True
     verdict = gate(run.folder if isinstance(run, Run) else Path(run), Path(baseline), Path(config) if config else None)
     notable = [describe(check) for check in verdict.checks if check.outcome != "ok"]

@@ -24,7 +24,7 @@ def gate(
     markdown: Annotated[Path | None, Option(help="Also write the verdict here, for a pull request.")] = None,
     junit: Annotated[Path | None, Option(help="Also write JUnit XML here.")] = None,
 ) -> None:
-    """Compare a run with a baseline. Exit with 1 on a regression."""
+    """Compare a run with a baseline. Exit with 1 on a regression, and with 2 if it can't tell."""
     from memtrial.api import gate as api
     from memtrial.report import gate as formats
     from memtrial.report.render import print_tables

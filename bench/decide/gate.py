@@ -1,23 +1,28 @@
 """The gate: each strategy's figures against the baseline's, and against absolute limits."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
+from msgspec.structs import replace
 from pydantic import Field, NonNegativeFloat
 
+from memtrial.decide import gate_times
 from memtrial.schema.masking import masked
+from memtrial.schema.records import Timing
 from memtrial.schema.settings import Strict, read_toml
 from memtrial.schema.summary import LatencySample, Row, Summary, differences, rows_by_name, unsteady
 from memtrial.schema.table import ABSENT, count, percent, signed, span
-from memtrial.scoring import statistics
 from memtrial.strategies.errors import MemtrialError
 
 DEFAULT_FILE = Path("memtrial-gate.toml")
 Share = Annotated[float, Field(ge=0, le=1)]
-Outcome = Literal["ok", "FAIL", "too noisy", "not checked"]
+Outcome = Literal["ok", "FAIL", "too noisy", "not checked", "not measured"]
+TimeAgain = Callable[[Collection[str]], Iterable[list[Timing]]]
+"""Further rounds of timing for the rows of these names. A `MemtrialError` says why there are none."""
+_MEMORY_TIME = "memory time"
 _ROUNDING = 1e-9
 _FAULTS = ("malformed_prompts", "budget_exceeded", "provider_rules")
 _SHOWN_IF_ANY = ("llm_calls", "embed_calls", *_FAULTS)
@@ -36,7 +41,7 @@ class Latency(Strict):
     tolerance: NonNegativeFloat = 0.4
     tolerance_on_another_processor: NonNegativeFloat = 2.0
     floor_ms: NonNegativeFloat = 1.0
-    when_noisy: Literal["warn", "fail"] = "warn"
+    when_noisy: Literal["error", "warn", "fail"] = "error"
 
 
 class Limits(Strict):
@@ -112,22 +117,70 @@ _FIGURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
 }
 
 
-def check_run(run: Summary, baseline: Summary, config: GateConfig, price_alike: Callable[[], Summary]) -> Verdict:
+def check_run(
+    run: Summary, baseline: Summary, config: GateConfig, price_alike: Callable[[], Summary], time_again: TimeAgain
+) -> Verdict:
     """`price_alike` gives the run at the baseline's prices. A limit on the bill is at the run's own."""
     _require_comparable(run, baseline, config)
-    elsewhere = run.machine != baseline.machine
+    latency = config.latency
+    allowed = latency.tolerance if run.machine == baseline.machine else latency.tolerance_on_another_processor
     spread = max((side.reference_spread or 1.0 for side in (run, baseline) if unsteady(side)), default=1.0)
-    own, alike = rows_by_name(run), rows_by_name(price_alike())
+    accepted, own, alike = rows_by_name(baseline), rows_by_name(run), rows_by_name(price_alike())
+    # An earlier version timed too few calls to settle anything, and its baselines must go on working.
+    settles = all(gate_times.has_work(row.latency) for row in (*run.rows, *baseline.rows))
+
+    def memory_time(row: Row) -> Check | None:
+        return _memory_time(accepted[row.name], row, allowed, latency.floor_ms)
+
+    memory, tried = _settled(own, memory_time, time_again if settles else lambda _: ())
     checks: list[Check] = []
-    for name, old in rows_by_name(baseline).items():
+    for name, old in accepted.items():
         checks += _deterministic(old, alike[name], config.tolerance)
-        checks += _latency(old, own[name], config.latency, elsewhere, spread)
+        checks += filter(None, (memory[name], _ttft(old, own[name], allowed, spread, memory[name])))
         checks += _limits(own[name], config.limits.get(name, Limits()))
     # A regression is a verdict whatever else is unknown. A pass is not.
-    unchecked = [check for check in checks if check.outcome == "not checked"]
-    if unchecked and not any(check.outcome == "FAIL" for check in checks):
-        raise _incomparable([f"the {check.figure} of {check.strategy}: {check.change}" for check in unchecked])
-    return Verdict(run.corpus.title, checks, config.latency.when_noisy == "fail")
+    if not any(check.outcome == "FAIL" for check in checks):
+        if unchecked := _listed(checks, "not checked"):
+            raise _incomparable(unchecked)
+        if settles and latency.when_noisy == "error" and (noisy := _listed(checks, "too noisy")):
+            raise _too_noisy(noisy, allowed, tried)
+    return Verdict(run.corpus.title, checks, latency.when_noisy == "fail")
+
+
+def _settled(
+    rows: dict[str, Row], judge: Callable[[Row], Check | None], time_again: TimeAgain
+) -> tuple[dict[str, Check | None], str]:
+    """Each row's check of its memory's time, with more timings while that is too noisy, and what was tried."""
+    checks = {name: judge(row) for name, row in rows.items()}
+
+    def undecided() -> list[str]:
+        return [name for name, check in checks.items() if check and check.outcome == "too noisy"]
+
+    if not undecided():
+        return checks, ""
+    rows = dict(rows)
+    try:
+        for timings in time_again(undecided()):
+            for name in undecided():
+                more = [LatencySample.of(timing) for timing in timings if timing.strategy == name]
+                rows[name] = replace(rows[name], latency=rows[name].latency + more)
+                checks[name] = judge(rows[name])
+            if not undecided():
+                return checks, ""
+    except MemtrialError as error:
+        return checks, f"The gate could not time the memory again: {error}. "
+    return checks, "Timing the memory again did not settle it. "
+
+
+def _listed(checks: list[Check], outcome: Outcome) -> list[str]:
+    return [f"the {check.figure} of {check.strategy}: {check.change}" for check in checks if check.outcome == outcome]
+
+
+def _too_noisy(figures: list[str], allowed: float, tried: str) -> MemtrialError:
+    listed = "".join(f"- {figure}\n" for figure in figures)
+    remedy = 'Make the run and the baseline with a larger --timed, or set when_noisy = "warn" under [latency].'
+    limit = signed(allowed, digits=0)
+    return MemtrialError(masked(f"too noisy to tell whether these are within {limit}:\n{listed}{tried}{remedy}"))
 
 
 def _incomparable(problems: list[str]) -> MemtrialError:
@@ -157,6 +210,8 @@ def _deterministic(old: Row, new: Row, tolerance: Tolerance) -> Iterator[Check]:
     rises |= dict.fromkeys(("llm_calls", "embed_calls"), tolerance.model_calls)
     for figure, (label, spell) in _FIGURES.items():
         before, after = getattr(old, figure), getattr(new, figure)
+        if figure == "evidence_recall" and before is None and after is None:
+            yield Check(new.name, label, ABSENT, ABSENT, "the corpus has no facts", "", "not measured")
         if (before is None and after is None) or (figure in _SHOWN_IF_ANY and not before and not after):
             continue
         if before is None or after is None:
@@ -201,34 +256,54 @@ def _limits(row: Row, limits: Limits) -> Iterator[Check]:
         )
 
 
-def _time(sample: LatencySample, part: str) -> float | None:
-    return sample.memory if part == "memory" else sample.ttft
+def _memory_time(old: Row, new: Row, allowed: float, floor_ms: float) -> Check | None:
+    if not old.latency:
+        return None
+    if gate_times.has_work([*old.latency, *new.latency]):
+        slowdown = gate_times.of_work(old.latency, new.latency)
+        unit, ms = " ms", slowdown.now if slowdown else None
+    else:
+        slowdown = gate_times.of_ratios(old.latency, new.latency, lambda sample: sample.memory)
+        unit, ms = "×", new.memory_p50_ms
+    if slowdown is None:
+        return Check(new.name, _MEMORY_TIME, "", "", "the run timed other probes", "", "not checked")
+    # Below the floor, a ratio measures the state of the processor's caches.
+    if (ms or 0) < floor_ms:
+        return _time_check(new.name, _MEMORY_TIME, slowdown, unit, allowed, "ok", f"under {floor_ms:g} ms")
+    return _time_check(new.name, _MEMORY_TIME, slowdown, unit, allowed, _outcome(slowdown, allowed))
 
 
-def _latency(old: Row, new: Row, latency: Latency, elsewhere: bool, spread: float) -> Iterator[Check]:
-    allowed = latency.tolerance_on_another_processor if elsewhere else latency.tolerance
-    for label, part in (("memory time", "memory"), ("TTFT", "ttft")):
-        before = {sample.probe: time for sample in old.latency if (time := _time(sample, part))}
-        common = [sample for sample in new.latency if sample.probe in before]
-        if not common:
-            if before:
-                yield Check(new.name, label, "", "", "the run timed other probes", "", "not checked")
-            continue
-        pairs = [(before[sample.probe], time) for sample in common if (time := _time(sample, part))]
-        dialogues = [sample.dialogue for sample in common if _time(sample, part)]
-        logs = [math.log(now / then) for then, now in pairs]
-        if (estimate := statistics.mean(statistics.Clustered.of(logs, dialogues))) is None:
-            yield Check(new.name, label, "", "", "no request completed", signed(allowed, digits=0), "FAIL")
-            continue
-        change = estimate.exponentiated(-1)
-        # Below the floor, a ratio measures the state of the processor's caches.
-        negligible = part == "memory" and (new.memory_p50_ms or 0) < latency.floor_ms
-        low, high = change.interval or (-1, math.inf)
-        if part == "ttft":
-            # Contention slows short and long prompts unequally, which no number of probes averages out.
-            low = (1 + low) / spread - 1
-        outcome: Outcome = "ok" if negligible or high <= allowed else "FAIL" if low > allowed else "too noisy"
-        ratios = (statistics.geometric_mean([pair[side] for pair in pairs]) for side in (0, 1))
-        shown = f"under {latency.floor_ms:g} ms" if negligible else f"{signed(change.value)} ({span(change.interval)})"
-        then_text, now_text = (f"{ratio:.2f}×" for ratio in ratios)
-        yield Check(new.name, label, then_text, now_text, shown, signed(allowed, digits=0), outcome)
+def _ttft(old: Row, new: Row, allowed: float, spread: float, memory: Check | None) -> Check | None:
+    if not (probes := {sample.probe for sample in old.latency if sample.ttft}):
+        return None
+    if probes.isdisjoint(sample.probe for sample in new.latency):
+        return Check(new.name, "TTFT", "", "", "the run timed other probes", "", "not checked")
+    if (slowdown := gate_times.of_ratios(old.latency, new.latency, lambda sample: sample.ttft)) is None:
+        return Check(new.name, "TTFT", "", "", "no request completed", signed(allowed, digits=0), "FAIL")
+    # Contention slows short and long prompts unequally, which no number of probes averages out.
+    outcome = _outcome(slowdown, allowed, spread)
+    # TTFT is the memory's time and the reader's. If the reader has no more to read, the noise is its own.
+    if outcome == "too noisy" and memory and memory.outcome == "ok" and _reads_no_more(old, new):
+        return _time_check(new.name, "TTFT", slowdown, "×", allowed, "ok", "noisy; prompts and memory time held")
+    return _time_check(new.name, "TTFT", slowdown, "×", allowed, outcome)
+
+
+def _reads_no_more(old: Row, new: Row) -> bool:
+    """In all, and of what a prefix cache doesn't hold."""
+    before, now = (
+        (row.prompt_tokens or 0, (row.prompt_tokens or 0) * (1 - (row.cached_share or 0))) for row in (old, new)
+    )
+    return all(after <= then * (1 + Tolerance().tokens) for then, after in zip(before, now, strict=True))
+
+
+def _outcome(slowdown: gate_times.Slowdown, allowed: float, spread: float = 1.0) -> Outcome:
+    low, high = slowdown.change.interval or (-1, math.inf)
+    return "ok" if high <= allowed else "FAIL" if (1 + low) / spread - 1 > allowed else "too noisy"
+
+
+def _time_check(
+    name: str, figure: str, slowdown: gate_times.Slowdown, unit: str, allowed: float, outcome: Outcome, why: str = ""
+) -> Check:
+    shown = why or f"{signed(slowdown.change.value)} ({span(slowdown.change.interval)})"
+    before, now = f"{slowdown.before:.2f}{unit}", f"{slowdown.now:.2f}{unit}"
+    return Check(name, figure, before, now, shown, signed(allowed, digits=0), outcome)

@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import groupby
 from random import Random
 
 from memtrial.replay.arms import Arms
@@ -14,6 +15,7 @@ from memtrial.replay.contexts import measure_sizes
 from memtrial.replay.folder.database import Database
 from memtrial.replay.models.reader import Reader, Request
 from memtrial.replay.player import AnyPlayer, StrategyFailure, blamed_on
+from memtrial.replay.stopwatch import Stopwatch
 from memtrial.schema.dialogue import Case, Dialogue, Probe, ProbeLabels
 from memtrial.schema.manifest import Arm, Manifest, digest
 from memtrial.schema.records import Timing
@@ -24,6 +26,8 @@ from memtrial.strategies.engine.prompt import assemble
 from memtrial.strategies.text.tokenizers import TokenCounter
 
 _OBSERVED_ON_THE_CLOCK = 2  # turns
+_CALLS_OF_WORK = 8
+"""A memory's own work is the mean over a timed call and the next ones, which cost no further replay."""
 REFERENCE_PROMPT = [Turn("reference", "user", "Count on from here: " + " ".join(map(str, range(40))))]
 _MARGIN = 0.95  # For the placeholders and dates that packing may add.
 _STEP = 256
@@ -50,27 +54,107 @@ def sample_probes(database: Database, total: int, size: int, seed: int) -> list[
     return sample
 
 
+class _Walk:
+    """One memory going forward through one dialogue.
+
+    It is asked at no probe twice, so that a cache of its own gains nothing from the benchmark.
+    """
+
+    def __init__(self, arms: Arms, arm: Arm, sampled: Sampled) -> None:
+        self._arms, self._arm, self._dialogue = arms, arm, sampled.case.dialogue
+        self._observed = 0
+        self._last_prompt: tuple[Probe, list[Turn]] | None = None
+        with blamed_on(sampled.probe):
+            self._player = arms.start(arm, sampled.case)
+
+    def time(self, numbers: range, reader: Reader | None) -> Timing:
+        """The request at the first of these probes, and the memory's work at them all."""
+        probe, *following = (self._dialogue.probes[number] for number in numbers)
+        settings, stopwatch = self._arms.shared.settings, Stopwatch()
+        request, primed = timed_request(self._dialogue, settings.reply_tokens), True
+        if reader and settings.mode == "conversational" and numbers.start:
+            # The request before this one leaves the reader's cache as a live conversation would.
+            before = self._dialogue.probes[numbers.start - 1]
+            self._observe_until(before.at, before)
+            primed = reader.read(replace(request, messages=self._prompt(before))).status != "failed"
+        newest = min(_OBSERVED_ON_THE_CLOCK, probe.at - self._observed)
+        self._observe_until(probe.at - newest, probe)
+        with on_the_clock(self._arms):
+            started = time.perf_counter()
+            self._observe_until(probe.at, probe)
+            observe_ms = _ms_since(started) / newest if newest else None
+            with stopwatch.call():
+                arrived = time.perf_counter()
+                messages = self._prompt(probe)
+                memory_ms = _ms_since(arrived)
+            timing = Timing(self._arm.name, self._dialogue.id, probe.id, probe.at, memory_ms, observe_ms)
+            timing = _with_reply(timing, arrived, reader, replace(request, messages=messages))
+        if not primed:
+            timing = replace(timing, status="failed", ttft_ms=None, error="the request before it failed")
+        for later in following:
+            self._observe_until(later.at, later)
+            with on_the_clock(self._arms), stopwatch.call():
+                self._prompt(later)
+        work = stopwatch.mean
+        return replace(
+            timing,
+            reference_ms=stopwatch.first.reference_ms,
+            work_cpu_ms=work.cpu_ms,
+            work_wait_ms=work.wait_ms,
+            work_reference_ms=work.reference_ms,
+        )
+
+    def _observe_until(self, position: int, probe: Probe) -> None:
+        with blamed_on(probe):
+            self._player.observe_until(position)
+        self._observed = position
+
+    def _prompt(self, probe: Probe) -> list[Turn]:
+        if self._last_prompt is None or self._last_prompt[0] is not probe:
+            with blamed_on(probe):
+                self._last_prompt = probe, self._player.prompt(probe)
+        return self._last_prompt[1]
+
+
+def _by_dialogue(sample: Sequence[Sampled]) -> Iterator[list[tuple[Sampled, range]]]:
+    """Each timed probe with the calls of its work, which end before the next timed one."""
+    for _, group in groupby(sample, lambda sampled: sampled.case.dialogue.id):
+        own = list(group)
+        ends = [*(sampled.number for sampled in own[1:]), len(own[0].case.dialogue.probes)]
+        yield [(sampled, range(sampled.number, end)[:_CALLS_OF_WORK]) for sampled, end in zip(own, ends, strict=True)]
+
+
 def time_all(
     arms: Arms, sample: Sequence[Sampled], database: Database, manifest: Manifest, advance: Callable[[], None]
 ) -> None:
     warm = False
-    for sampled in sample:
-        keys = {arm.name: digest([sampled.case.dialogue.id, sampled.probe.id, arm.name]) for arm in arms.healthy}
-        done = [t for key in keys.values() if (t := database.get(manifest.timings_series, key, Timing))]
-        finished = {timing.strategy for timing in done if timing.status != "failed"}
-        manifest.reused += len(finished)
-        shuffled = Random(f"{arms.shared.settings.seed}:{sampled.probe.id}").sample(arms.healthy, len(keys))
-        if due := [arm for arm in shuffled if arm.name not in finished]:
-            if not warm:
-                warm_up(arms)
-                warm = True
-            reader = arms.shared.reader
-            reference = done[0].reference_ttft_ms if done else _reference_ttft_ms(arms)
-            for arm in (arm for arm in due if arm.error is None):
-                with failure_ends(arm):
-                    timing = replace(_time_arm(arms, arm, sampled, reader), reference_ttft_ms=reference)
-                    database.put(manifest.timings_series, {keys[arm.name]: timing})
-        advance()
+    for stops in _by_dialogue(sample):
+        walks: dict[str, _Walk] = {}
+        for sampled, numbers in stops:
+            keys = {arm.name: digest([sampled.case.dialogue.id, sampled.probe.id, arm.name]) for arm in arms.healthy}
+            done = [t for key in keys.values() if (t := database.get(manifest.timings_series, key, Timing))]
+            finished = {timing.strategy for timing in done if timing.status != "failed"}
+            manifest.reused += len(finished)
+            shuffled = Random(f"{arms.shared.settings.seed}:{sampled.probe.id}").sample(arms.healthy, len(keys))
+            if due := [arm for arm in shuffled if arm.name not in finished]:
+                if not warm:
+                    warm_up(arms)
+                    warm = True
+                reference = done[0].reference_ttft_ms if done else _reference_ttft_ms(arms)
+                for arm in (arm for arm in due if arm.error is None):
+                    with failure_ends(arm):
+                        if arm.name not in walks:
+                            walks[arm.name] = _Walk(arms, arm, sampled)
+                        timing = replace(walks[arm.name].time(numbers, arms.shared.reader), reference_ttft_ms=reference)
+                        database.put(manifest.timings_series, {keys[arm.name]: timing})
+            advance()
+
+
+def time_memory(arms: Arms, arm: Arm, sample: Sequence[Sampled]) -> Iterator[Timing]:
+    """One arm's part of `time_all`, with no reader."""
+    for stops in _by_dialogue(sample):
+        walk = _Walk(arms, arm, stops[0][0])
+        yield from (walk.time(numbers, None) for _, numbers in stops)
 
 
 def warm_up(arms: Arms) -> None:
@@ -80,37 +164,8 @@ def warm_up(arms: Arms) -> None:
     case = Case(Dialogue("warm-up", turns, (probe,)), {probe.id: ProbeLabels()})
     for arm in arms.healthy:
         with failure_ends(arm):
-            _time_arm(arms, arm, Sampled(case, 0), None)
+            _Walk(arms, arm, Sampled(case, 0)).time(range(1), None)
     _reference_ttft_ms(arms)
-
-
-def _time_arm(arms: Arms, arm: Arm, sampled: Sampled, reader: Reader | None) -> Timing:
-    probe, dialogue, settings = sampled.probe, sampled.case.dialogue, arms.shared.settings
-    request = timed_request(dialogue, settings.reply_tokens)
-    observed, primed = 0, True
-    with blamed_on(probe):
-        # A fresh memory, so that no cache of its own has seen this query.
-        player = arms.start(arm, sampled.case)
-    if reader and settings.mode == "conversational" and sampled.number:
-        # The request before this one leaves the reader's cache as a live conversation would.
-        before = dialogue.probes[sampled.number - 1]
-        with blamed_on(probe):
-            player.observe_until(observed := before.at)
-            messages = player.prompt(before)
-        primed = reader.read(replace(request, messages=messages)).status != "failed"
-    newest = min(_OBSERVED_ON_THE_CLOCK, probe.at - observed)
-    with blamed_on(probe):
-        player.observe_until(probe.at - newest)
-    with on_the_clock(arms):
-        with blamed_on(probe):
-            started = time.perf_counter()
-            player.observe_until(probe.at)
-            observe_ms = _ms_since(started) / newest if newest else None
-        reference_ms = _reference_ms()
-        timing = time_request(arm, player, dialogue, probe, reader, request)
-    if not primed:
-        timing = replace(timing, status="failed", ttft_ms=None, error="the request before it failed")
-    return replace(timing, observe_ms=observe_ms, reference_ms=reference_ms)
 
 
 def timed_request(dialogue: Dialogue, reply_tokens: int) -> Request:
@@ -125,9 +180,13 @@ def time_request(
     with blamed_on(probe):
         messages = player.prompt(probe)
     timing = Timing(arm.name, dialogue.id, probe.id, probe.at, _ms_since(arrived))
+    return _with_reply(timing, arrived, reader, replace(request, messages=messages))
+
+
+def _with_reply(timing: Timing, arrived: float, reader: Reader | None, request: Request) -> Timing:
     if reader is None:
         return timing
-    reply = reader.read(replace(request, messages=messages))
+    reply = reader.read(request)
     # A retried request has waited, which says nothing of the strategy.
     first, visible = (
         None if moment is None or reply.retries else (moment - arrived) * 1000
@@ -168,16 +227,6 @@ def failure_ends(arm: Arm) -> Iterator[None]:
 
 def _ms_since(start: float) -> float:
     return (time.perf_counter() - start) * 1000
-
-
-def _reference_ms() -> float:
-    """The median of five runs of a fixed computation: how fast the machine is at this moment."""
-    times = []
-    for _ in range(5):
-        started = time.perf_counter()
-        sorted(str(number * 7919 % 1009) for number in range(1000))
-        times.append(_ms_since(started))
-    return sorted(times)[2]
 
 
 def _reference_ttft_ms(arms: Arms) -> float | None:

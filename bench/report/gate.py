@@ -13,22 +13,31 @@ _COLUMNS = ["Strategy", "Figure", "Baseline", "Now", "Change", "Allowed", "Resul
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _HEADING = "### memtrial"
 _SUITE = "memtrial gate"
-_RATIOS = "Times are multiples of a reference measured in the same run, with the 95% interval of their change."
+_ENDING = "with the 95% interval of their change."
+_RATIOS = f"Times are corrected for the machine's speed by a reference timed in the same run, {_ENDING}"
 
 
 def headline(verdict: Verdict) -> str:
     failed = sum(check.outcome == "FAIL" for check in verdict.checks)
     noisy = sum(check.outcome == "too noisy" for check in verdict.checks)
     unchecked = sum(check.outcome == "not checked" for check in verdict.checks)
+    unmeasured = sum(check.outcome == "not measured" for check in verdict.checks)
     return (
         f"Gate {'passed' if verdict.passed else 'FAILED'} on {verdict.title}: "
-        f"{failed} of {len(verdict.checks)} checks found a regression."
-        + (f" The machine was too noisy to tell on {noisy}; a larger --timed helps." if noisy else "")
+        f"{failed} of {len(verdict.checks) - unmeasured} checks found a regression."
+        + (
+            f" The machine was too noisy to tell on {noisy}; a new baseline with a larger --timed helps."
+            if noisy
+            else ""
+        )
         + (f" {unchecked} could not be made." if unchecked else "")
+        + (" Recall was NOT checked: the corpus has no facts, so a memory that forgets would pass." * bool(unmeasured))
     )
 
 
 def describe(check: Check) -> str:
+    if check.outcome == "not measured":
+        return f"{check.strategy}: {check.figure} was not measured: {check.change}"
     against = f" against {check.baseline}: {check.change}" if check.change else ""
     return f"{check.strategy}: {check.figure} is {check.now}{against}, allowed {check.allowed} ({check.outcome})"
 
@@ -56,7 +65,7 @@ def error_markdown(message: str) -> str:
 
 def is_verdict(text: str) -> bool:
     """Whether a file holds what the gate wrote, and nothing more."""
-    markdown = rf"{_HEADING}\n\n(Gate error: [^\n]*|Gate .*{re.escape(_RATIOS)})"
+    markdown = rf"{_HEADING}\n\n(Gate error: [^\n]*|Gate .*{re.escape(_ENDING)})"
     junit = rf'<testsuites>\s*<testsuite name="{_SUITE}".*</testsuites>'
     return bool(re.fullmatch(f"{markdown}|{junit}", text.strip(), re.DOTALL))
 

@@ -24,6 +24,7 @@ from memtrial.replay.workers import open_workers
 from memtrial.running.answering import Asked, act_all, answer_all, choose
 from memtrial.running.pricing import with_price_and_tokenizer
 from memtrial.running.progress import Bars
+from memtrial.running.retiming import code_digest
 from memtrial.running.staging import stage_corpus
 from memtrial.schema.manifest import CorpusInfo, Manifest, digest
 from memtrial.schema.settings import Settings
@@ -140,6 +141,7 @@ def _plan(settings: Settings, corpus: CorpusInfo, arms: Arms, sample: list[Sampl
         manifest.capped_buffer = f"buffer:tokens={cap}"
         arms.add(manifest.capped_buffer, [None])
         arms.all.sort(key=lambda arm: arm.name not in ("buffer", manifest.capped_buffer))
+    manifest.code = code_digest(arms) if sample else ""
     # Timings are comparable only among the same arms, interleaved on the same machine.
     series = [(arm.name, arm.series) for arm in arms.all]
     conditions = [

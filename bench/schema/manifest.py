@@ -86,6 +86,8 @@ class Manifest:
     load_series: str = ""
     answers_series: str = ""
     judge_series: str = ""
+    code: str = ""
+    """A digest of the strategies' source and libraries."""
     capped_buffer: str | None = None
     """The arm that was added because `buffer` overflows the reader."""
     reused: int = 0

@@ -50,6 +50,17 @@ class Record:
 
 
 @dataclass(frozen=True, slots=True)
+class Work:
+    """A memory's recall and packing for one call, without the time that other processes took."""
+
+    cpu_ms: float
+    wait_ms: float
+    """Asleep, or waiting for a disk or a server."""
+    reference_ms: float
+    """A fixed computation, timed just before."""
+
+
+@dataclass(frozen=True, slots=True)
 class Timing:
     """One strategy at one timed probe."""
 
@@ -73,6 +84,16 @@ class Timing:
     output_tokens: int | None = None
     retries: int = 0
     error: str | None = None
+    work_cpu_ms: float | None = None
+    """`Work`, as the mean over this call and the next few."""
+    work_wait_ms: float | None = None
+    work_reference_ms: float | None = None
+
+    @property
+    def work(self) -> Work | None:
+        if self.work_reference_ms is None:
+            return None
+        return Work(self.work_cpu_ms or 0.0, self.work_wait_ms or 0.0, self.work_reference_ms)
 
 
 @dataclass(frozen=True, slots=True)

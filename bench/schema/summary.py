@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct, json
 
 from memtrial.schema.manifest import CorpusInfo
+from memtrial.schema.records import Timing, Work
 from memtrial.schema.table import counted
 
 Interval = tuple[float, float]
@@ -42,6 +43,13 @@ class LatencySample(Struct, frozen=True):
     probe: str
     memory: float
     ttft: float | None
+    work: Work | None = None
+    """What the gate compares in place of `memory`, where both sides have it."""
+
+    @classmethod
+    def of(cls, timing: Timing) -> "LatencySample":
+        ttft = timing.ttft_ms / timing.reference_ttft_ms if timing.ttft_ms and timing.reference_ttft_ms else None
+        return cls(timing.dialogue, timing.probe, timing.memory_ms / (timing.reference_ms or 1), ttft, timing.work)
 
 
 class Row(_Indexable, frozen=True, kw_only=True):

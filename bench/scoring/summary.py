@@ -140,7 +140,7 @@ def _row(arm: Arm, totals: Totals, timings: Sequence[Timing]) -> Row:
         memory_p95_ms=_percentile([timing.memory_ms for timing in timings], 95),
         observe_p50_ms=_percentile([t.observe_ms for t in timings if t.observe_ms is not None], 50),
         intervals=intervals,
-        latency=[_ratios(timing) for timing in timings],
+        latency=list(map(LatencySample.of, timings)),
     )
 
 
@@ -163,12 +163,6 @@ def _load_row(load: Load) -> LoadRow:
         input_tokens_per_second=per_second([timing.input_tokens for timing in done]),
         output_tokens_per_second=per_second([timing.output_tokens for timing in done]),
     )
-
-
-def _ratios(timing: Timing) -> LatencySample:
-    ttft = timing.ttft_ms / timing.reference_ttft_ms if timing.ttft_ms and timing.reference_ttft_ms else None
-    memory = timing.memory_ms / (timing.reference_ms or 1)
-    return LatencySample(timing.dialogue, timing.probe, memory, ttft)
 
 
 def _percentile(values: Sequence[float], percent: int) -> float | None:

@@ -1,5 +1,8 @@
 import json
 import shutil
+import sys
+from copy import deepcopy
+from itertools import cycle
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -8,6 +11,7 @@ from helpers import cli
 
 import memtrial
 from memtrial.api.gate import gate
+from memtrial.schema.records import Timing
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +26,12 @@ def judge(measured, tmp_path, monkeypatch):
     """Gates a copy of the run, after `edit` has changed its `vector` row, against the original."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(measured.folder, "run")
-    shutil.copyfile("run/summary.json", "baseline.json")
+    summary = json.loads(Path("run/summary.json").read_bytes())
+    summary["rows"][1]["memory_p50_ms"] = 5.0
+    for sample in summary["rows"][1]["latency"]:
+        sample["work"] = {"cpu_ms": 5.0, "wait_ms": 0.0, "reference_ms": 0.25}
+    for name in ("run/summary.json", "baseline.json"):
+        Path(name).write_text(json.dumps(summary))
 
     def judged(edit=lambda row, summary: None, config=""):
         summary = json.loads((tmp_path / "baseline.json").read_bytes())
@@ -39,12 +48,47 @@ def scaled(**factors):
     return lambda row, _: row.update({figure: row[figure] * factor for figure, factor in factors.items()})
 
 
-def slowed(*factors, ms=5.0, processor=None):
+def slowed(*factors, wait_ms=0.0, machine=1.0, processor=None):
+    """The memory computes for `factors` times as long, in turn, on a machine that is `machine` times as slow."""
+
     def edit(row, summary):
-        row["memory_p50_ms"] = ms
         summary["machine"]["processor"] = processor or summary["machine"]["processor"]
-        for sample in row["latency"]:
-            sample["memory"] *= factors[int(sample["dialogue"][-2:]) % len(factors)]
+        for sample, factor in zip(row["latency"], cycle(factors)):
+            sample["memory"] *= factor
+            sample["work"]["cpu_ms"] *= factor * machine
+            sample["work"]["wait_ms"] += wait_ms
+            sample["work"]["reference_ms"] *= machine
+
+    return edit
+
+
+def edit_baseline(edit):
+    baseline = json.loads(Path("baseline.json").read_bytes())
+    edit(baseline["rows"][1], baseline)
+    Path("baseline.json").write_text(json.dumps(baseline))
+
+
+def timed_again(monkeypatch, *factors):
+    """Further rounds find the memory `factors` times as slow as the baseline. Returns the rounds that were taken."""
+    taken = []
+
+    def time_again(folder, names, rounds):
+        samples = json.loads(Path("baseline.json").read_bytes())["rows"][1]["latency"]
+        for _ in range(rounds):
+            taken.append(list(names))
+            yield [
+                Timing("vector", "", sample["probe"], 0, 1, work_cpu_ms=5 * factor, work_reference_ms=0.25)
+                for sample, factor in zip(samples, cycle(factors))
+            ]
+
+    monkeypatch.setattr(sys.modules["memtrial.api.gate"], "time_again", time_again)
+    return taken
+
+
+def with_ttft(*factors):
+    def edit(row, _):
+        for sample, factor in zip(row["latency"], cycle(factors)):
+            sample["ttft"] = factor
 
     return edit
 
@@ -62,6 +106,8 @@ def test_unchanged_or_better_figures_pass(judge):
         (scaled(embed_calls=2), "embedding calls"),
         (lambda row, _: row.update(llm_calls=0.1), "LLM calls"),
         (slowed(2), "memory time"),
+        (slowed(2, machine=0.5), "memory time"),
+        (slowed(1, wait_ms=5), "memory time"),
     ],
 )
 def test_a_regression_fails(judge, edit, figure):
@@ -73,15 +119,73 @@ def test_the_config_sets_tolerances_and_limits(judge):
     assert judge(config="[limits.vector]\nmin_recall = 0.99") == (False, {"recall limit": "FAIL"})
 
 
-def test_noise_is_named_and_a_setting_decides(judge):
-    assert judge(slowed(0.2, 9)) == (True, {"memory time": "too noisy"})
+def test_a_machines_speed_changes_computing_and_not_waiting(judge):
+    edit_baseline(slowed(1, wait_ms=50))
+    assert judge(slowed(1, machine=3)) == judge(slowed(1, machine=0.3)) == (True, {})
+    assert judge(slowed(1, wait_ms=50, machine=3)) == (False, {"memory time": "FAIL"})
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, (True, {})), (2, (False, {"memory time": "FAIL"}))])
+def test_noise_is_settled_by_timing_again(judge, monkeypatch, factor, expected):
+    taken = timed_again(monkeypatch, factor)
+    assert judge() == (True, {}) and not taken
+    assert judge(slowed(0.2, 9)) == expected
+    assert taken in ([["vector"]], [["vector"]] * 2), "it stops once it can tell"
+
+
+def test_noise_that_stays_is_no_pass_unless_a_setting_says_so(judge, monkeypatch):
+    timed_again(monkeypatch, 0.2, 9)
+    with pytest.raises(memtrial.MemtrialError, match=r"(?s)too noisy.*memory time of vector.*did not settle"):
+        judge(slowed(0.2, 9))
+    assert judge(slowed(0.2, 9), '[latency]\nwhen_noisy = "warn"') == (True, {"memory time": "too noisy"})
     assert judge(slowed(0.2, 9), '[latency]\nwhen_noisy = "fail"') == (False, {"memory time": "too noisy"})
 
 
+def test_noise_in_a_run_that_cannot_be_timed_again_says_why(judge):
+    Path("run/records.sqlite").unlink()
+    with pytest.raises(memtrial.MemtrialError, match=r"(?s)too noisy.*run is not a whole run folder"):
+        judge(slowed(0.2, 9))
+
+
+def test_a_noisy_ttft_passes_only_if_the_reader_has_no_more_to_read(judge):
+    def longer(row, summary):
+        with_ttft(0.2, 9)(row, summary)
+        row["prompt_tokens"] *= 1.5
+
+    edit_baseline(with_ttft(1))
+    assert judge(with_ttft(0.2, 9)) == (True, {})
+    assert judge(with_ttft(2)) == (False, {"TTFT": "FAIL"})
+    with pytest.raises(memtrial.MemtrialError, match=r"(?s)too noisy.*TTFT of vector"):
+        judge(longer, "[tolerance]\ntokens = 1")
+
+
+def test_a_baseline_without_work_gates_the_ratios_that_it_has(judge):
+    run = json.loads(Path("baseline.json").read_bytes())
+    edit_baseline(lambda row, _: [sample.pop("work") for sample in row["latency"]])
+
+    def outcome(*factors):
+        def edit(row, summary):
+            row["latency"] = deepcopy(run["rows"][1]["latency"])
+            slowed(*factors)(row, summary)
+
+        return judge(edit)
+
+    assert outcome(1) == (True, {})
+    assert outcome(2) == (False, {"memory time": "FAIL"})
+    assert outcome(0.01, 200) == (True, {"memory time": "too noisy"})
+
+
 def test_time_under_the_floor_passes_and_another_processor_widens_the_tolerance(judge):
-    assert judge(slowed(5, ms=0.2))[0]
+    assert judge(slowed(5), "[latency]\nfloor_ms = 30")[0]
     assert judge(slowed(2, processor="other"))[0]
     assert not judge(slowed(4, processor="other"))[0]
+
+
+def test_a_corpus_without_facts_is_said_to_leave_recall_unchecked(judge):
+    edit_baseline(lambda row, _: row.update(evidence_recall=None))
+    assert judge() == (True, {"recall": "not measured"})
+    with pytest.warns(UserWarning, match="Recall was NOT checked: the corpus has no facts"):
+        memtrial.assert_no_regression("run", "baseline.json")
 
 
 @pytest.mark.parametrize(
