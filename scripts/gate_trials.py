@@ -1,6 +1,6 @@
-"""How often the gate raises a false alarm, and how often it catches a planted regression. Needs an idle machine.
+"""How often the gate raises a false alarm, and how often it catches a planted regression, on a busy machine.
 
-With names of trials as arguments (idle, busy, recall, ...), only those are run again.
+It keeps one core busy itself, unless it is given --already-busy.
 """
 
 import json
@@ -9,51 +9,66 @@ import sys
 import tempfile
 import time
 import zlib
-from bisect import bisect_left
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from statistics import median
 
 import memtrial
 from memtrial.api.gate import gate
-from memtrial.strategies import Note
+from memtrial.strategies import Note, Query, Selection, Services, Turn
 from memtrial.strategies.engine.history import History
 from memtrial.strategies.engine.packing import pack
 from memtrial.strategies.engine.registry import resolve
 
-RUNS = 10
-planted = {}
+UNCHANGED = "Unchanged code"
+COMPUTES = "The memory computes for twice as long"
+WAITS = "The memory sleeps for as long as it computes"
+PADS = "The memory sends a tenth more tokens"
+FORGETS = "The memory sends nothing at one call in ten"
+TRIALS = {
+    UNCHANGED: ("memory time", 20),
+    COMPUTES: ("memory time", 20),
+    WAITS: ("memory time", 5),
+    # These two are counted, not timed, so every run gives the same figure.
+    PADS: ("memory tokens", 1),
+    FORGETS: ("recall", 1),
+}
 
 
 class Subject:
-    """`fusion`, with whichever faults are planted."""
+    """`fusion`, with the fault that is planted."""
 
-    def __init__(self, services):
+    fault = UNCHANGED
+
+    def __init__(self, services: Services) -> None:
         self.memory = resolve("fusion").build(services)
         self.history = History(services.count_tokens)
 
-    def observe(self, turn):
+    def observe(self, turn: Turn) -> None:
         self.memory.observe(turn)
         self.history.append(turn)
 
-    def recall(self, query):
-        started = time.perf_counter()
+    def recall(self, query: Query) -> list[Selection]:
+        started = time.process_time()
         selections = list(self.memory.recall(query))
-        if "memory time" in planted:
-            doubled = 2 * time.perf_counter() - started
-            while time.perf_counter() < doubled:
+        spent = time.process_time() - started
+        if self.fault == COMPUTES:
+            while time.process_time() < started + 2 * spent:
                 pass
-        if "TTFT" in planted:
-            time.sleep(planted["TTFT"].get((query.text, len(self.history.turns)), 0))
-        if "memory tokens" in planted:
-            padding = round(pack(self.history, selections, None).tokens / 10) - 4
-            selections.append(Note(" a" * padding))
-        draw = zlib.crc32(f"{query.text}{len(self.history.turns)}".encode()) % 1000
-        return [] if draw < planted.get("recall", 0) else selections
+            pack(self.history, selections, None)
+        elif self.fault == WAITS:
+            time.sleep(spent)
+        elif self.fault == PADS:
+            selections.append(Note(" a" * (round(pack(self.history, selections, None).tokens / 10) - 4)))
+        elif self.fault == FORGETS and zlib.crc32(f"{query.text}{len(self.history.turns)}".encode()) % 10 == 0:
+            return []
+        return selections
 
 
 @contextmanager
-def busy_process():
+def busy_process() -> Iterator[None]:
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
         try:
             yield
@@ -61,59 +76,47 @@ def busy_process():
             process.kill()
 
 
-def main():
-    scratch, tally, changes = Path(tempfile.mkdtemp()), Counter(), {}
-    (defaults := scratch / "empty.toml").touch()
+def measure(folder: Path, fault: str) -> Path:
+    Subject.fault = fault
+    return memtrial.run("support", [Subject], limit=2, reader="none", out=folder).folder
 
-    def measure(folder, timed=10, **options):
-        return memtrial.run("support", [Subject], limit=10, timed=timed, fresh=True, out=scratch / folder, **options)
 
-    def trial(baseline, **options):
-        return gate(measure("trial", **options).folder, scratch / baseline, defaults)
+def run_trials(scratch: Path) -> list[dict[str, object]]:
+    """Each round has a baseline of its own, the unchanged run of the round before, so that no one lucky run decides."""
+    (config := scratch / "gate.toml").write_text('[latency]\nwhen_noisy = "warn"\n')
+    outcomes: dict[str, Counter[str]] = {fault: Counter() for fault in TRIALS}
+    changes: dict[str, list[float]] = {fault: [] for fault in TRIALS}
+    baseline = measure(scratch / "first", UNCHANGED)
+    for number in range(TRIALS[UNCHANGED][1]):
+        for index, (fault, (figure, runs)) in enumerate(TRIALS.items()):
+            if number < runs:
+                checks = gate(measure(scratch / f"{number}-{index}", fault), baseline, config).checks
+                check = next(check for check in checks if check.figure == figure)
+                outcomes[fault][check.outcome] += 1
+                changes[fault].append(float(check.change.split()[0].rstrip("%").replace("−", "-")))
+                print(f"{fault}: {check.change}, {check.outcome}", flush=True)
+        baseline = scratch / f"{number}-0"
+    return [
+        {
+            "trial": fault,
+            "figure": figure,
+            "runs": runs,
+            "failed": outcomes[fault]["FAIL"],
+            "too noisy": outcomes[fault]["too noisy"],
+            "change": {"least": min(found), "median": round(median(found), 1), "most": max(found)},
+        }
+        for fault, (figure, runs) in TRIALS.items()
+        if (found := changes[fault])
+    ]
 
-    def wanted(name):
-        return name in sys.argv[1:] or not sys.argv[1:]
 
-    timed = measure("timed")
-    untimed = measure("untimed", reader="none")
-    measure("larger", reader="none", timed=40)
-    for condition, surroundings in (("idle", nullcontext), ("busy", busy_process)):
-        if not wanted(condition):
-            continue
-        with surroundings():
-            for _ in range(RUNS):
-                verdict = trial("timed")
-                tally[f"false alarms, {condition}"] += not verdict.passed
-                tally[f"too noisy, {condition}"] += any(check.outcome == "too noisy" for check in verdict.checks)
-                print(condition, [check.change for check in verdict.checks[-2:]], flush=True)
-
-    def recall_lost(per_thousand):
-        planted["recall"] = per_thousand
-        return untimed.summary.evidence_recall[0] - measure("trial", reader="none").summary.evidence_recall[0]
-
-    waits = timed.timings.merge(timed.probes, on=["probe", "history_turns"])
-    for name, size, baseline, options in (
-        ("memory tokens", True, "untimed", {"reader": "none"}),
-        ("recall", bisect_left(range(256), 0.05, key=recall_lost), "untimed", {"reader": "none"}),
-        ("memory time", True, "untimed", {"reader": "none"}),
-        ("memory time, 40 timed probes", True, "larger", {"reader": "none", "timed": 40}),
-        ("TTFT", {(w.question, w.history_turns): w.ttft_ms / 1000 for w in waits.itertuples()}, "timed", {}),
-    ):
-        if not wanted(name):
-            continue
-        figure = name.partition(",")[0]
-        planted.clear()
-        planted[figure] = size
-        for _ in range(RUNS):
-            check = next(check for check in trial(baseline, **options).checks if check.figure == figure)
-            tally[f"caught, {name}"] += check.outcome == "FAIL"
-            changes[name] = check.change
-            print(name, check.change, flush=True)
-    path = Path("results/gate-trials.json")
-    earlier = json.loads(path.read_bytes()) if sys.argv[1:] else {}
-    changes = earlier.get("last measured change", {}) | changes
-    result = {**earlier, "schema": 1, "runs of each kind": RUNS, **tally, "last measured change": changes}
-    path.write_text(json.dumps(result, indent=1, ensure_ascii=False) + "\n", "utf-8")
+def main() -> None:
+    started, cpu = time.perf_counter(), time.process_time()
+    with tempfile.TemporaryDirectory() as scratch, nullcontext() if "--already-busy" in sys.argv else busy_process():
+        trials = run_trials(Path(scratch))
+    seconds = {"seconds": round(time.perf_counter() - started), "cpu seconds": round(time.process_time() - cpu)}
+    result = {"schema": 1, **seconds, "trials": trials}
+    Path("results/gate-trials.json").write_text(json.dumps(result, indent=1) + "\n", "utf-8")
 
 
 if __name__ == "__main__":

@@ -72,14 +72,14 @@ def parameters(group: str = "") -> str:
 
 
 def gate_trials() -> str:
-    trials = summary("gate-trials")
-    runs, lines = trials["runs of each kind"], ["| Trial | Outcome |", "|---|---|"]
-    for condition, title in (("idle", "idle machine"), ("busy", "beside a busy process")):
-        alarms, noisy = trials[f"false alarms, {condition}"], trials[f"too noisy, {condition}"]
-        lines.append(f"| Unchanged code, {title} | {alarms} false alarms in {runs} runs; {noisy} too noisy to tell |")
-    for figure, change in sorted(trials["last measured change"].items()):
-        lines.append(f"| Planted: {figure}: {change} | Caught in {trials[f'caught, {figure}']} of {runs} runs |")
-    return "\n".join(lines)
+    cells = []
+    for trial in summary("gate-trials")["trials"]:
+        least, median, most = (f"{change:+.1f}".replace("-", "−") for change in trial["change"].values())
+        change = median + (" pt" if trial["figure"] == "recall" else "%") + f" ({least} to {most})" * (least != most)
+        counts = (str(trial[key]) for key in ("runs", "failed", "too noisy"))
+        cells.append([trial["trial"], trial["figure"], *counts, change])
+    columns = ["Trial", "Check", "Runs", "Failed", "Too noisy", "Measured change: median (range)"]
+    return grid(Table("", columns, cells, text_columns=(0, 1)))
 
 
 def derived_facts() -> str:
