@@ -29,6 +29,8 @@ for origin in "$scratch"/dist/*.whl "git+file://$root"; do
     # The checkout lends its dependencies, but not its editable memtrial, which only a .pth file reaches.
     echo "$libraries" >"$(env/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/lent.pth"
     env/bin/python -c 'import memtrial, sys; assert memtrial.__file__.startswith(sys.prefix), memtrial.__file__'
-    env/bin/memtrial run --limit 1 --timed 1 --fresh | grep 'TTFT p50'
+    env/bin/memtrial run --limit 1 --reader none --timed 0 --fresh | grep 'Evidence recall'
     env/bin/memtrial audit --corpus coding --limit 2 | grep 'Recommended'
 done
+# The reader is slow to load, so only one install times a request, and a short one.
+env/bin/memtrial run --limit 1 --timed 1 --strategy none --strategy window --before none --after window | grep 'TTFT p50'
