@@ -15,8 +15,11 @@ def identical_start(old: Sequence[object], new: Sequence[object]) -> int:
 
 def unedited_start(snapshots: list[object], messages: Iterable[object]) -> int:
     """How many messages, from the first on, still equal their snapshots."""
-    states = _states(islice(messages, len(snapshots)))
-    return len(states) if snapshots == states else next(compress(count(), map(ne, snapshots, states)), len(states))
+    listed = list(islice(messages, len(snapshots)))
+    # A dict is its own state, so a thread of dicts needs this one pass.
+    if snapshots == listed or snapshots == (states := _states(listed)):
+        return len(listed)
+    return next(compress(count(), map(ne, snapshots, states)), len(states))
 
 
 def is_unedited(taken: object, message: object) -> bool:
@@ -28,12 +31,11 @@ def snapshot(message: object) -> object:
     return _copy(_state(message))
 
 
-def _states(messages: Iterable[object]) -> list[object]:
-    listed = list(messages)
-    kinds = set(map(type, listed))
+def _states(messages: list[object]) -> list[object]:
+    kinds = set(map(type, messages))
     if all(issubclass(kind, dict | list) for kind in kinds):
-        return listed
-    return list(map(attrgetter("__dict__") if all(issubclass(kind, BaseModel) for kind in kinds) else _state, listed))
+        return messages
+    return list(map(attrgetter("__dict__") if all(issubclass(kind, BaseModel) for kind in kinds) else _state, messages))
 
 
 def _state(message: object) -> object:

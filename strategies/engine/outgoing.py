@@ -74,7 +74,7 @@ class Outgoing:
         self._records.append(sent)
 
     def messages(self, given: Sequence[Any], make: Callable[[Turn], Any]) -> list[Any]:
-        messages = [given[index] for index in self._sources]
+        messages = list(map(given.__getitem__, self._sources))
         for place, copy in zip(self._copied_at, self._copies, strict=True):
             messages[place] = copy
         for place in self._made_at:

@@ -66,13 +66,18 @@ def marked_request(request: Mapping[str, Any], exchanges: Sequence[int], ttl: Tt
 
 def is_cached_for_an_hour(node: object) -> bool:
     """Whether a message has a mark with that life, or a reply's usage counts such writes."""
-    node = vars(node) if isinstance(node, BaseMessage) else node
-    if isinstance(node, Mapping):
-        marks = (node.get(key) for key in (CACHE_KEY, "cachePoint"))
-        if node.get("ephemeral_1h_input_tokens") or any(isinstance(m, Mapping) and m.get("ttl") == "1h" for m in marks):
+    if not isinstance(node, (dict, list)) and isinstance(node, BaseMessage):
+        node = vars(node)
+    if not isinstance(node, list):
+        if not isinstance(node, (dict, Mapping)):
+            return False
+        if node.get("ephemeral_1h_input_tokens"):
             return True
+        for key in (CACHE_KEY, "cachePoint"):
+            if (mark := node.get(key)) and isinstance(mark, Mapping) and mark.get("ttl") == "1h":
+                return True
         node = list(node.values())
-    return isinstance(node, list) and any(map(is_cached_for_an_hour, node))
+    return any(is_cached_for_an_hour(inner) for inner in node if type(inner) is not str)
 
 
 def _count(node: object) -> int:

@@ -74,6 +74,8 @@ class Message:
 
     def by_turn(self) -> list[list[Part]]:
         """Each result is a turn. What the message says besides is one for each role that speaks."""
+        if len(self.parts) == 1:
+            return [list(self.parts)]
         results = [[part] for part in self.parts if part.kind == "result"]
         others = groupby((part for part in self.parts if part.kind != "result"), lambda part: part.role)
         return [*results, *(list(run) for _, run in others)] or [[]]
@@ -114,8 +116,14 @@ class Message:
 
 def combined(kind: Literal["text", "result"], parts: Sequence[Part]) -> Part:
     """The parts as one. Signed thinking weighs nothing here, as it is sent only while the prompt before it stands."""
-    written = "\n".join(part.text for part in parts if part.text)
-    unread = "".join(part.unread for part in parts if not part.signed)
+    texts, unread, attachments, encrypted, sources = list[str](), "", 0, 0, list[str]()
+    for part in parts:
+        texts.append(part.text)
+        unread += "" if part.signed else part.unread
+        attachments += part.attachments
+        encrypted += part.encrypted_tokens
+        sources += part.sources
+    written = "\n".join(filter(None, texts))
     # Inside a string, a data URI reaches the model as text.
     if ";base64," in written:
         unread += "".join(_INLINE_FILE.findall(written))
@@ -123,15 +131,8 @@ def combined(kind: Literal["text", "result"], parts: Sequence[Part]) -> Part:
     text = valid_text(written).replace("\r\n", "\n").strip()
     if len(written) - len(text) > 100 + written.count("\r\n"):
         unread += written[: len(written) - len(written.lstrip())] + written[len(written.rstrip()) :]
-    return Part(
-        kind,
-        text,
-        valid_text(unread),
-        sum(part.attachments for part in parts),
-        sum(part.encrypted_tokens for part in parts),
-        rules=joined_rules(part.rules for part in parts),
-        sources=tuple(source for part in parts for source in part.sources),
-    )
+    rules = joined_rules([part.rules for part in parts])
+    return Part(kind, text, valid_text(unread), attachments, encrypted, rules=rules, sources=tuple(sources))
 
 
 def joined_rules(given: Iterable[Rules]) -> Rules:
