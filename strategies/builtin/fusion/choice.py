@@ -62,8 +62,11 @@ class Choice:
         """As many of the first as fit. One that would take half of the budget doesn't hold up the others."""
         scene = self._scene
         rows = [row for row in rows if scene.tokens[scene.with_parents([row])].sum() < budget / 2]
-        end = bisect(range(len(rows)), budget, key=lambda last: self._size(self._truthful(rows[: last + 1])))
-        return self._truthful(rows[:end])
+
+        def size_through(last: int) -> float:
+            return self._size(self._truthful(rows[: last + 1]))
+
+        return self._truthful(rows[: bisect(range(len(rows)), float(budget), key=size_through)])
 
     def _size(self, rows: list[int]) -> float:
         """About what they take of a budget. A unit that follows its neighbour needs no placeholder."""
