@@ -263,7 +263,7 @@ def _memory_time(old: Row, new: Row, allowed: float, floor_ms: float) -> Check |
         slowdown = gate_times.of_work(old.latency, new.latency)
         unit, ms = " ms", slowdown.now if slowdown else None
     else:
-        slowdown = gate_times.of_ratios(old.latency, new.latency, lambda sample: sample.memory)
+        slowdown = gate_times.of_elapsed(old.latency, new.latency)
         unit, ms = "×", new.memory_p50_ms
     if slowdown is None:
         return Check(new.name, _MEMORY_TIME, "", "", "the run timed other probes", "", "not checked")

@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from msgspec.structs import replace
+
 from memtrial.schema.records import Work
 from memtrial.schema.summary import LatencySample
 from memtrial.scoring import statistics
@@ -46,6 +48,15 @@ def of_ratios(baseline: Samples, run: Samples, ratio: Callable[[LatencySample], 
     common = [sample for sample in run if sample.probe in before and ratio(sample)]
     pairs = [(before[sample.probe], ratio(sample) or 0.0) for sample in common]
     return _slowdown(pairs, [sample.dialogue for sample in common])
+
+
+def of_elapsed(baseline: Samples, run: Samples) -> Slowdown | None:
+    """Where a side has no work. The run's is used if it has any, so that a busy machine raises no alarm."""
+
+    def ratio(sample: LatencySample) -> float:
+        return _ms_at(work.reference_ms, work) / work.reference_ms if (work := sample.work) else sample.memory
+
+    return of_ratios([replace(sample, work=None) for sample in baseline], run, ratio)
 
 
 def _ms_at(reference_ms: float, work: Work) -> float:

@@ -29,6 +29,7 @@ def judge(measured, tmp_path, monkeypatch):
     summary = json.loads(Path("run/summary.json").read_bytes())
     summary["rows"][1]["memory_p50_ms"] = 5.0
     for sample in summary["rows"][1]["latency"]:
+        sample["memory"] = 20.0
         sample["work"] = {"cpu_ms": 5.0, "wait_ms": 0.0, "reference_ms": 0.25}
     for name in ("run/summary.json", "baseline.json"):
         Path(name).write_text(json.dumps(summary))
@@ -54,7 +55,7 @@ def slowed(*factors, wait_ms=0.0, machine=1.0, processor=None):
     def edit(row, summary):
         summary["machine"]["processor"] = processor or summary["machine"]["processor"]
         for sample, factor in zip(row["latency"], cycle(factors)):
-            sample["memory"] *= factor
+            sample["memory"] *= 9  # A busy machine, which only the elapsed time shows.
             sample["work"]["cpu_ms"] *= factor * machine
             sample["work"]["wait_ms"] += wait_ms
             sample["work"]["reference_ms"] *= machine
