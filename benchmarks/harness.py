@@ -41,7 +41,7 @@ def harness_speeds(rounds: int) -> tuple[list[dict], list[dict]]:
         fills_the_cache(0)
     budgets = compare("LoCoMo at five budgets", "one budget", sweep, one, rounds, 2)
     growth = compare("1,200 SGD dialogues with buffer and window", "120 dialogues", large, small, rounds, 12)
-    tuning = compare("tune on ten transcripts", "run with buffer and compact", tune, winner, rounds, 5)
+    tuning = compare("tune on ten transcripts", "run with buffer and compact", tune, winner, rounds, 4)
     return [budgets, growth, tuning, cost_of_timing(rounds)], [
         {"what": "LoCoMo at one budget", "seconds": budgets["theirs_ms"] / 1000, "target": 30},
         {"what": tuning["what"], "seconds": tuning["ours_ms"] / 1000, "target": 40},
