@@ -12,7 +12,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("MEMTRIAL_DATA")
-    need(folder and Path(folder).is_dir(), "needs the real corpora: set MEMTRIAL_DATA (see docs/corpora.md)")
+    need(folder and Path(folder).is_dir(), "needs the real corpora: set MEMTRIAL_DATA (see docs/metrics.md)")
     return Path(folder)
 
 

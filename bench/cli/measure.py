@@ -20,11 +20,10 @@ DryRun = Annotated[bool, Option("--dry-run", help="Only estimate requests, token
 def tune(**options: Any) -> None:
     """Find what to ship: the lowest bill within the limits, checked on dialogues that the search never saw."""
     from memtrial.decide.gate_files import next_steps
-    from memtrial.decide.recommend import decide
     from memtrial.report.render import console, safe_text
 
     run = memtrial.tune(progress=True, **options)
-    console().print(safe_text(f"\n{decide(run.figures).text}"), soft_wrap=True)
+    console().print(safe_text(f"\n{run.decision.text}"), soft_wrap=True)
     typer.echo(f"\nThe report is {run.report()}.")
     if (decision := run.figures.decision) and decision.name not in (None, "buffer"):
         typer.echo(next_steps(run.folder, run.figures))

@@ -21,7 +21,7 @@ RECALL_CAVEAT = (
 def lines_to_paste(best: Row, summary: Summary) -> list[str]:
     if best.peer:
         whose = (
-            "another library's: docs/langchain.md or docs/outside.md says how it was set up"
+            "another library's: docs/extend.md says how it was set up"
             if parse_spec(best.strategy)[0] in PEERS | OUTSIDE_PEERS
             else "your own middleware"
         )

@@ -72,11 +72,16 @@ def _rank_as_after(name: str) -> tuple[bool, bool, bool]:
     return _spec(name) == "fusion", name.startswith("fusion:"), _spec(name) == "compact"
 
 
+def _change_of_a_share(before: statistics.Clustered, after: statistics.Clustered) -> statistics.Estimate | None:
+    change = statistics.difference(before, after)
+    return change and change.clipped(-1, 1)
+
+
 def compare(before: str, after: str, totals: dict[str, Totals], timings: Sequence[Timing]) -> Comparison:
     old, new = totals[before], totals[after]
 
     def line(figure: str) -> Line:
-        contrast = statistics.difference if figure == "evidence_recall" else statistics.relative_change
+        contrast = _change_of_a_share if figure == "evidence_recall" else statistics.relative_change
         means = (side[figure].mean if side[figure] else None for side in (old, new))
         return _line(figure, *means, change=contrast(old[figure], new[figure]))
 

@@ -38,7 +38,7 @@ class Conversation:
 
     `strategy` is a SPEC and `budget` its memory tokens, as in `memtrial run`. Instructions, the user's message that is
     being worked on and the newest step are always sent, outside the budget. If the memory fails, or takes longer than
-    `timeout` seconds, that call gets all that fits the budget. docs/conversation.md explains each argument.
+    `timeout` seconds, that call gets all that fits the budget. docs/ship.md explains each argument.
     """
 
     @takes_arguments_of(Config)
