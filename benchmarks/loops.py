@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 
 from harness import running
-from interleave import compare, seconds
+from interleave import Side, compare, seconds
 
 import memtrial
 
@@ -35,6 +35,18 @@ def prepare_times(spec: str, messages: list[dict], first: int, budget: int | Non
     return [seconds(lambda sent=sent: conversation.prepare(sent)) for sent in growing]
 
 
+def replaying(scratch: str, spec: str, calls: int, runs: int) -> tuple[Side, int]:
+    """A replay to time, and the bytes of its folder. It has run once, so embeddings are cached."""
+    log, out = Path(scratch, f"{calls}.jsonl"), Path(scratch, str(calls))
+    log.write_text("\n".join(json.dumps({"messages": agent_run(calls, number)}) for number in range(runs)))
+
+    def replay() -> None:
+        memtrial.run(log, ["buffer", spec], out=out, reader="none", timed=0, tokenizer=TOKENIZER, fresh=True)
+
+    replay()
+    return lambda _: seconds(replay), sum(file.stat().st_size for file in out.iterdir())
+
+
 def loop_speeds(rounds: int, *, corpora: bool) -> tuple[list[dict], list[dict]]:
     """The ratios, and the figures that have a target of their own."""
     window = median(prepare_times("window", agent_run(550), 1001, 4000))
@@ -45,20 +57,14 @@ def loop_speeds(rounds: int, *, corpora: bool) -> tuple[list[dict], list[dict]]:
         {"what": "Its slowest rewrite, ms", "value": max(compact) * 1000, "target": 100},
     ]
     with tempfile.TemporaryDirectory() as scratch:
-        sides, sizes = {}, {}
-        for calls in (50, 500):
-            log, out = Path(scratch, f"{calls}.jsonl"), Path(scratch, str(calls))
-            log.write_text("\n".join(json.dumps({"messages": agent_run(calls, n)}) for n in range(RUNS_IN_A_LOG)))
-
-            def replay(log: Path = log, out: Path = out) -> None:
-                options = {"reader": "none", "timed": 0, "tokenizer": TOKENIZER, "fresh": True}
-                memtrial.run(log, ["buffer", "window"], out=out, **options)
-
-            replay()
-            sides[calls] = lambda _, replay=replay: seconds(replay)
-            sizes[calls] = sum(file.stat().st_size for file in out.iterdir())
-        ratios = [compare("Runs of 500 calls", "of 50 calls", sides[500], sides[50], rounds, 12)]
-    figures.append({"what": "Run folder at 500 calls, over 50 calls", "value": sizes[500] / sizes[50], "target": 12})
+        (short, short_size), (long, long_size) = (
+            replaying(scratch, "window", calls, RUNS_IN_A_LOG) for calls in (50, 500)
+        )
+        ratios = [compare("Runs of 500 calls", "of 50 calls", long, short, rounds, 12)]
+        if corpora:
+            (short, _), (long, _) = (replaying(scratch, "fusion", calls, 1) for calls in (100, 1000))
+            ratios.append(compare("Replaying fusion, 1,000 calls", "100 calls", long, short, 2, 12))
+    figures.append({"what": "Run folder at 500 calls, over 50 calls", "value": long_size / short_size, "target": 12})
     if corpora:
         taken = running(f"run --corpus swe {COUNTING}")(0)
         figures.append({"what": "swe with buffer and window, s", "value": taken, "target": 60})

@@ -7,7 +7,7 @@ from pathlib import Path
 from memtrial.report.render import grid
 from memtrial.schema.table import Table
 
-HARNESS_ROUNDS = 3
+HARNESS_ROUNDS = 2
 
 
 def number(value: float) -> str:
@@ -75,21 +75,23 @@ def main() -> None:
     from against_peers import embedding_speeds, strategy_speeds
     from hardship import hardship_figures
     from harness import harness_speeds
+    from long_threads import long_thread_speeds
     from loops import loop_speeds
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, nargs="+", default=[1_000, 10_000, 100_000])
+    parser.add_argument("--turns", type=int, nargs="+", default=[1_000, 10_000])
     parser.add_argument("--rounds", type=int, choices=range(2, 10), default=9)
     parser.add_argument("--harness", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--out", type=Path, default=Path("results/runs/speed.json"))
     options = parser.parse_args()
     ratios, commands = harness_speeds(HARNESS_ROUNDS) if options.harness else ([], [])
     loop_ratios, figures = loop_speeds(min(options.rounds, HARNESS_ROUNDS), corpora=options.harness)
+    thread_ratios, thread_figures = long_thread_speeds(options.rounds, 5000 if options.harness else 500)
     found = {
         "schema": 1,
-        "others": embedding_speeds(options.rounds) + ratios + loop_ratios,
+        "others": embedding_speeds(options.rounds) + ratios + loop_ratios + thread_ratios,
         "commands": commands,
-        "figures": figures + hardship_figures(options.rounds),
+        "figures": figures + thread_figures + hardship_figures(options.rounds),
         "histories": strategy_speeds(options.turns, options.rounds),
     }
     options.out.parent.mkdir(parents=True, exist_ok=True)
