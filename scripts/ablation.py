@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from pathlib import Path
 
+import pandas as pd
+
 import memtrial
 from memtrial.scoring import statistics
 from memtrial.strategies.builtin.fusion import focus, hybrid
@@ -13,15 +15,18 @@ WITHOUT = {f"fusion:short=(focus:without={part})": f"focus: {part}" for part in 
 FIGURES = ("evidence_recall", "irrelevant_ratio", "prompt_tokens")
 
 
-def differences(folder: Path) -> dict:
-    probes = memtrial.load(folder).probes
-
-    def clustered(spec: str, figure: str) -> statistics.Clustered:
+def paired_change(probes: pd.DataFrame, before: str, after: str, figure: str) -> statistics.Estimate:
+    def clustered(spec: str) -> statistics.Clustered:
         by_dialogue = probes[probes.strategy == spec].groupby("dialogue")[figure]
         return statistics.Clustered(by_dialogue.sum().to_numpy(float), by_dialogue.count().to_numpy(float))
 
-    def change(spec: str, figure: str) -> dict:
-        return asdict(statistics.difference(clustered("fusion", figure), clustered(spec, figure)))
+    return statistics.difference(clustered(before), clustered(after))
 
-    changes = {part: {figure: change(spec, figure) for figure in FIGURES} for spec, part in WITHOUT.items()}
+
+def differences(folder: Path) -> dict:
+    probes = memtrial.load(folder).probes
+    changes = {
+        part: {figure: asdict(paired_change(probes, "fusion", spec, figure)) for figure in FIGURES}
+        for spec, part in WITHOUT.items()
+    }
     return {"schema": 1, "without": changes}

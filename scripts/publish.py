@@ -33,45 +33,39 @@ def strategies(specs: str) -> str:
 
 
 NO_LLM = "buffer window summary vector fusion lc-trim lc-context-editing lc-token-buffer"
-LLM = "fusion lc-summarization:reply=48 langmem:reply=48 lc-summary-buffer:reply=48"
 LONG_TERM = f"{SMOL} {strategies('window store profile warmup')}"
-SUMMARISER = f"{UNTIMED} {SMOL} --chat-model openai:smollm2-135m {SERVER}"
 ON_SGD = f"run --corpus sgd {SMOL} --reader openai:smollm2-135m {SERVER} --reply-tokens 2"
 ABLATION = f"{UNTIMED} {SMOL} {strategies('fusion')} " + " ".join(f"--strategy '{spec}'" for spec in WITHOUT)
 SEVEN = "buffer window decay summary metadata vector fusion"
 BILLED = "--tokenizer o200k_base --price claude-sonnet-4-5"
 TUNED = json.loads((Path(__file__).parents[1] / RESULTS / "rivals-tuning.json").read_bytes())["rivals"]
 RIVALS = " ".join(rival["best"] for rival in TUNED.values())
-CURVES = ("sgd --limit 300", "support", "crosswoz-test", "tau2")
+CURVES = ("sgd --limit 200", "support", "crosswoz-test", "tau2")
 CURVE = f"{UNTIMED} --tokenizer o200k_base --strategy buffer " + " ".join(
     f"--strategy 'fusion:short=(focus:caution={caution})'" for caution in (0.1, 0.3, 1, 3, 10)
 )
 AUDIT = "audit --corpus entire"
 RUNS = {
-    "swe": f"run --corpus swe --budget 4000 --timed 0 {BILLED} {strategies(SEVEN)}",
     "tau2": f"run --corpus tau2 --timed 0 {BILLED} {strategies(SEVEN + ' compact')}",
     "entire": f"run --corpus entire {UNTIMED} --tokenizer o200k_base {strategies('buffer compact ' + RIVALS)}",
     "compact": f"run --corpus swe {UNTIMED} {BILLED} {strategies('buffer compact compact:fetch=true mask')} "
     + strategies(TUNED["mask"]["best"]),
     "structflow": f"run --corpus structflow --tokenizer o200k_base {UNTIMED}",
     "sgd": f"run --corpus sgd --timed 32 {SMOL}",
-    "locomo": f"run --corpus locomo --timed 0 {SMOL}",
     "locomo-test": f"run --corpus locomo-test --budget 1000 {UNTIMED} {SMOL}",
-    "ablation-sgd": f"run --corpus sgd --limit 200 {ABLATION}",
+    "ablation-sgd": f"run --corpus sgd --limit 100 {ABLATION}",
     "ablation-locomo": f"run --corpus locomo-test --budget 1000 {ABLATION}",
     "ablation-support": f"run --corpus support {ABLATION}",
     "float-embedder": f"run --corpus locomo-test --budget 1000 {UNTIMED} {strategies('vector fusion')} "
     f"{SMOL} --embedder sentence-transformers/all-MiniLM-L6-v2",
     "crosswoz": f"run --corpus crosswoz-test --tokenizer o200k_base {UNTIMED}",
-    "longmemeval": f"run --corpus longmemeval --budget 2000 --tokenizer o200k_base {UNTIMED}",
+    "longmemeval": f"run --corpus longmemeval --budget 2000 --tokenizer o200k_base {UNTIMED} "
+    + strategies("buffer window bm25 fusion"),
     "locomo-sweep": f"sweep --corpus locomo {UNTIMED} {SMOL}",
     "peers-sgd": f"run --corpus sgd --limit 300 --budget 300 {UNTIMED} {SMOL} "
     + strategies(f"{NO_LLM} lc-window:k=10 lc-vector:k=7"),
     "peers-locomo": f"run --corpus locomo --budget 1000 {UNTIMED} {SMOL} "
     + strategies(f"{NO_LLM} lc-window:k=12 lc-vector:k=10"),
-    "peers-sgd-sample": f"run --corpus sgd --limit 5 --budget 300 {SUMMARISER} {strategies(LLM)}",
-    "peers-locomo-sample": f"run --corpus locomo --limit 1 --seed 19 --budget 1000 {SUMMARISER} {strategies(LLM)}",
-    "server-cold": f"{ON_SGD} --timed 16 {strategies('buffer fusion')}",
     "server-conversational": f"{ON_SGD} --timed 16 --mode conversational --concurrency 1,4,8 "
     + strategies("buffer fusion"),
     "caching": f"run --corpus sgd --visits 8 --budget 2000 {UNTIMED} {BILLED} "
@@ -81,7 +75,7 @@ RUNS = {
     "long-term-support": f"run --corpus support --budget 300 --reader none {LONG_TERM}",
     "long-term-locomo": f"run --corpus locomo --budget 1000 --reader none {LONG_TERM}",
     "answers": f"run --corpus locomo --reader openai:smollm2-360m {SERVER_360M} --timed 0 --budget 250 --answers "
-    f"--answer-limit 150 --answer-tokens 12 {SMOL} {strategies('none window fusion oracle')}",
+    f"--answer-limit 150 --answer-tokens 12 {SMOL} {strategies('none fusion oracle')}",
 }
 
 

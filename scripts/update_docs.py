@@ -27,7 +27,7 @@ from memtrial.report.run_tables import before_after_tables, strategies_table
 from memtrial.running import store_benchmark as benchmark
 from memtrial.schema.agent_settings import advice
 from memtrial.schema.audit import Change, Recommended
-from memtrial.schema.summary import Row, Summary
+from memtrial.schema.summary import Summary
 from memtrial.schema.table import Table, count, percent, signed, span
 from memtrial.strategies.engine.registry import registered
 
@@ -123,27 +123,16 @@ def warm_ttft() -> str:
 
 def peers() -> str:
     """One row for each strategy, and its figures on both corpora."""
-    cells: dict[tuple[str, str], dict[str, list[str]]] = {}
-    for sample in ("", "-sample"):
-        for corpus in ("sgd", "locomo"):
-            for row in summary(f"peers-{corpus}{sample}")["rows"]:
-                name = row["strategy"].partition(":")[0] + " (LLM)" * bool(row["llm_calls"])
-                own = count(row["total_tokens"] - row["prompt_tokens"])
-                typed = msgspec.convert(row, Row)
-                figures = [
-                    count(row["memory_tokens"]),
-                    own,
-                    percent(row["evidence_recall"]),
-                    percent(typed.malformed_prompts),
-                    percent(typed.budget_exceeded),
-                    percent(typed.provider_rules),
-                ]
-                cells.setdefault((name, "sample" if sample else "all"), {})[corpus] = figures
+    cells: dict[str, list[str]] = {}
+    for corpus in ("sgd", "locomo"):
+        for row in measured(f"peers-{corpus}").rows:
+            sizes = [count(row.memory_tokens), count(row.total_tokens - row.prompt_tokens)]
+            shares = [row.evidence_recall, row.malformed_prompts, row.budget_exceeded, row.provider_rules]
+            cells.setdefault(row.strategy.partition(":")[0], []).extend([*sizes, *map(percent, shares)])
     beside_tokens = ["own", "recall", "invalid", "over budget", "refused"]
-    columns = ["Strategy", "Dialogues", "SGD: tokens", *beside_tokens, "LoCoMo: tokens", *beside_tokens]
-    lines = [[*key, *found["sgd"], *found["locomo"]] for key, found in cells.items()]
+    columns = ["Strategy", "SGD: tokens", *beside_tokens, "LoCoMo: tokens", *beside_tokens]
     commands = "\n".join(f"memtrial {command}" for name, command in RUNS.items() if name.startswith("peers"))
-    return f"{grid(Table('', columns, lines, text_columns=(0, 1)))}\n\n```sh\n{commands}\n```"
+    return f"{grid(Table('', columns, [[name, *own] for name, own in cells.items()]))}\n\n```sh\n{commands}\n```"
 
 
 def with_command(make):
@@ -234,8 +223,9 @@ def provider_trials() -> str:
     return (
         f"`scripts/provider_trials.py` checked the prompts of {found['histories']:,} generated histories. "
         f"{found['declared histories']:,} were made of every item and block type that the `openai`, `anthropic` and "
-        "`botocore` packages declare, or of Gemini's parts, and were checked against those types and this page's "
-        f"rules. {found['converted histories']:,} went through LangChain's converters and mistral-common's validator. "
+        "`botocore` packages declare, or of Gemini's parts, and were checked against those types and the "
+        "[providers' rules](ship.md#providers-rules). "
+        f"{found['converted histories']:,} went through LangChain's converters and mistral-common's validator. "
         f"{found['refused']:,} broke a rule and {found['over budget']:,} were over budget. No live provider was called."
     )
 
@@ -273,6 +263,8 @@ BLOCKS = {
     "provider-trials": provider_trials,
     "result-forms": result_forms,
     "ablation": lambda: fusion_tables.ablation(summary),
+    "curves": lambda: fusion_tables.curves(summary, [name for name in RUNS if name.startswith("curve-")]),
+    "findings": lambda: fusion_tables.findings(summary),
     "embedders": lambda: f"`memtrial {RUNS['float-embedder']}`\n\n{fusion_tables.embedders(summary)}",
     "speed": lambda: runpy.run_path(str(ROOT / "benchmarks/speed.py"))["tables"](summary("speed")),
     "stores": lambda: grid(benchmark.table(summary("stores")["backends"])),
@@ -291,7 +283,6 @@ BLOCKS = {
     "warm-ttft": warm_ttft,
     "gate-trials": gate_trials,
     "headline": headline,
-    "before-after": before_after,
     "rows": rows,
     "run": run,
     "parameters": parameters,
