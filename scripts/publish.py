@@ -68,9 +68,9 @@ RUNS = {
     + strategies(f"{NO_LLM} lc-window:k=12 lc-vector:k=10"),
     "server-conversational": f"{ON_SGD} --timed 16 --mode conversational --concurrency 1,4,8 "
     + strategies("buffer fusion"),
-    "caching": f"run --corpus sgd --visits 8 --budget 2000 {UNTIMED} {BILLED} "
+    "caching": f"run --corpus sgd --limit 40 --visits 8 --budget 2000 {UNTIMED} {BILLED} "
     + strategies("buffer window window:evict=0.5 fusion fusion:evict=0.5"),
-    "caching-no-budget": f"run --corpus sgd --visits 8 {UNTIMED} {BILLED} {strategies('buffer fusion')}",
+    "caching-no-budget": f"run --corpus sgd --limit 40 --visits 8 {UNTIMED} {BILLED} {strategies('buffer fusion')}",
     **{f"curve-{corpus.split()[0]}": f"run --corpus {corpus} {CURVE}" for corpus in CURVES},
     "long-term-support": f"run --corpus support --budget 300 --reader none {LONG_TERM}",
     "long-term-locomo": f"run --corpus locomo --budget 1000 --reader none {LONG_TERM}",

@@ -140,8 +140,9 @@ def test_a_follow_up_gets_the_earlier_answer_that_it_names():
     assert TALK[3] in prompt(turns, "Make the part on the violin livelier.", FRUGAL)
 
 
-def test_with_room_in_the_budget_the_result_in_play_is_whole():
-    assert prompt(BOOKING, "Does that hotel have parking?", budget=4000).count('"name"') == 6
+def test_room_in_a_budget_is_not_spent_on_what_the_question_does_not_need():
+    question = "Does that hotel have parking?"
+    assert prompt(BOOKING, question, budget=4000) == prompt(BOOKING, question)
 
 
 def test_of_an_answer_larger_than_the_budget_the_opening_is_kept():

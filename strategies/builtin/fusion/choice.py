@@ -42,7 +42,7 @@ class Choice:
         self.core[scene.with_parents(self._records_in_play())] = True
         self.by_rule: Mask = self.core | self._talk()
 
-    def selections(self, prices: float, budget: int | None, *, has_room: bool) -> Iterator[Whole | Excerpt | Stub]:
+    def selections(self, prices: float, budget: int | None) -> Iterator[Whole | Excerpt | Stub]:
         """Best first. `prices` scales what a passage must bring to be sent for its values."""
         scene, whole_results = self._scene, "records" in self._off
         rows = self._with_its_values(self.by_rule, prices)
@@ -55,8 +55,6 @@ class Choice:
             yield from _selections(scene, rest, whole_results=whole_results)
         else:
             yield from _selections(scene, self._truthful(rows), whole_results=whole_results)
-        if has_room and (listing := self._listing_in_play()).any():
-            yield from (Whole(turn.id) for turn in scene.units[scene.unit[listing.argmax()]].turns)
 
     def _fitting(self, rows: list[int], budget: int) -> list[int]:
         """As many of the first as fit. One that would take half of the budget doesn't hold up the others."""

@@ -26,8 +26,6 @@ _STANDING_ON_A_RETURN = 4
 _BREAK = timedelta(minutes=30)
 _LOOP_TURNS = 16
 _LOOP_TURNS_FIRST = 2
-_WITH_A_BUDGET = 0.3
-"""A budget says that there is room, and lowers what a passage must bring to this share."""
 _ABOUT_THE_WHOLE = 0.4
 _SHARE_AFTER_A_PAUSE = 0.1
 _LONG_CHAT = 30
@@ -98,12 +96,12 @@ class Focus(Strategy):
         if comes_back:
             yield from islice(self._standing.bearing_on(asked, has_room=False), _STANDING_ON_A_RETURN)
             return
-        has_room = bool(self._services.budget) and not is_crowded
+        # Without tools there are no results to pay for, so a budget has room for what may be an instruction.
+        has_room = bool(self._services.budget) and not is_crowded and not any(exchange.tools for exchange in exchanges)
         yield from self._standing.bearing_on(asked, has_room=has_room)
         if scene := self.scene(query, asked):
-            prices = self._prices * (_WITH_A_BUDGET if has_room else 1)
             choice = self.choice(scene, has_room=has_room)
-            for selection in choice.selections(prices, self._services.budget, has_room=has_room):
+            for selection in choice.selections(self._prices, self._services.budget):
                 if self._affordable(scene.turns[selection.turn_id], after_a_pause):
                     yield selection
         yield from loop[_LOOP_TURNS_FIRST:]
