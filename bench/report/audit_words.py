@@ -11,6 +11,7 @@ _BEST = 3
 _LONG_PAUSE = 5  # minutes
 _LOSS = re.compile(r"[\d,]+ (broken|unfinished|file that is no|[^(]*calls [^(]*left out|[^(]*not measured)")
 """A reader's note on what may be missing from the bill."""
+_UNKNOWN_CACHE = re.compile(r"[\d,]+ calls' cache reads are unknown")
 CAUSES: dict[Cause, tuple[str, str]] = {
     "history_read_again": ("History read again", "earlier messages, sent again with each call"),
     "opening_read_again": ("Opening read again", "system prompt, tools and first message, at each call"),
@@ -65,7 +66,7 @@ class Words:
     def left_out(self) -> list[str]:
         notes = sorted(filter(_LOSS.match, self.audit.notes), key=lambda note: "no chat log" in note)
         more = [f"The report lists {len(notes) - _BEST:,} more."] if len(notes) > _BEST else []
-        return notes[:_BEST] + more
+        return [*filter(_UNKNOWN_CACHE.match, self.audit.notes), *notes[:_BEST], *more]
 
     @property
     def findings(self) -> list[str]:

@@ -9,6 +9,7 @@ import pytest
 from helpers import cli
 
 import memtrial
+from memtrial.report.audit import screen
 from memtrial.schema.audit import Audit
 from memtrial.strategies.text.tokenizers import load_tokenizer
 
@@ -390,3 +391,25 @@ def test_its_own_page_is_written_again_but_not_someone_elses(tmp_path):
     (tmp_path / "out/audit.html").write_text("mine")
     with pytest.raises(memtrial.MemtrialError, match="not written by memtrial"):
         audited(tmp_path, chat((0, 0, 10_000)))
+
+
+@pytest.mark.parametrize("first_cached", [0, 2000])
+def test_a_transcript_with_no_record_of_caching_is_modelled_beside_one_that_has(tmp_path, first_cached):
+    task = [{"type": "text", "text": f"<task>{words(2000)}</task><environment_details></environment_details>"}]
+    talk = []
+    for n in range(4):
+        cached = 2000 + 100 * n if n else first_cached
+        tokens = {"prompt": 2010 + 100 * n - cached, "completion": 10, "cached": cached}
+        reply = {"role": "assistant", "content": words(10), "modelInfo": {"modelId": HAIKU}}
+        talk += [{"role": "user", "content": words(90) if n else task}, {**reply, "metrics": {"tokens": tokens}}]
+    (logs := tmp_path / "logs").mkdir()
+    (logs / "task.json").write_text(json.dumps(talk))
+    alone = memtrial.audit(logs, out=tmp_path / "alone")
+    assert alone.modelled and alone.causes["prefix_changed"] == 0
+
+    recorded = audited(logs, chat((0, 0, 5000), (1, 0, 5100)))
+    (logs / "out").rename(tmp_path / "recorded")
+    both = memtrial.audit(logs, out=tmp_path / "both")
+    assert (both.modelled, both.modelled_calls) == (False, 4)
+    assert both.causes["prefix_changed"] == pytest.approx(recorded.causes["prefix_changed"]) != 0
+    assert "4 calls' cache reads are unknown without ui_messages.json." in screen(both).plain

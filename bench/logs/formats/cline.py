@@ -58,16 +58,19 @@ def read(record: Record, reader: DialogueReader) -> Iterator[Logged]:
             pass
         return
     root = transcript.add([system_entry(record["system_prompt"])] if record.get("system_prompt") else [])
+    # `cached` adds up reads and writes. A zero among such sums would make the others count as misses.
+    hides_reads = any(fields_of(fields_of(own.get("metrics")).get("tokens")).get("cached") for own in messages)
     opening = hash((transcript.name, _text(record)))
     for position, message in enumerate(messages):
         with reader.at(f"message {position + 1}"):
             if position in cuts:
                 transcript.tip = Node(root)
                 for kept in cuts[position]:
-                    _add(kept, None, transcript, reader)
+                    _add(kept, None, transcript, reader, hides_reads=hides_reads)
                 transcript.tip.compacts = True
             name = first(message, "id", "ts") or f"{opening}/{position}"
-            _add(message, str(name) if message["role"] == "assistant" else None, transcript, reader)
+            call = str(name) if message["role"] == "assistant" else None
+            _add(message, call, transcript, reader, hides_reads=hides_reads)
     yield from transcript.dialogues(reader)
 
 
@@ -82,7 +85,9 @@ def _beside(path: Path, name: str) -> Any:
     return value
 
 
-def _add(message: Record, call: str | None, transcript: Transcript, reader: DialogueReader) -> None:
+def _add(
+    message: Record, call: str | None, transcript: Transcript, reader: DialogueReader, *, hides_reads: bool
+) -> None:
     if message.get("displayOnly") or fields_of(message.get("metadata")).get("displayOnly"):
         return
     metrics = fields_of(message.get("metrics")) if call else {}
@@ -91,8 +96,7 @@ def _add(message: Record, call: str | None, transcript: Transcript, reader: Dial
     model = first(fields_of(message.get("modelInfo")), "modelId", "id")
     said = {"role": message["role"], "content": message["content"], "usage": metrics, "model": model}
     entries = entries_of(said, {"timestamp": message.get("ts") or _stated_time(message)}, reader)
-    if tokens and (usage := entries[0].usage) and usage.cached_tokens:
-        # `cached` adds up reads and writes.
+    if tokens and (usage := entries[0].usage) and hides_reads:
         entries[0].usage = replace(usage, cached_tokens=None)
         reader.notes["calls' cache reads are unknown without ui_messages.json"] += 1
     transcript.add(entries, call)
