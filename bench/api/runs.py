@@ -61,7 +61,10 @@ def tune(corpus: str | Path, strategies: Strategies = None, **options: Any) -> R
         raise MemtrialError("a limit on TTFT needs --reader, and some timed probes")
     folder = _folder(options.get("out"), settings.corpus, "-tune")
     fresh, progress = options.get("fresh", False), options.get("progress", False)
-    tune_into(folder, settings, _specs(strategies).get("strategies"), goal, fresh=fresh, progress=progress)
+    timed = settings.timed if "timed" in options else defaults.TIMED_PROBES
+    tune_into(
+        folder, settings, _specs(strategies).get("strategies"), goal, gate_timed=timed, fresh=fresh, progress=progress
+    )
     return Run(folder)
 
 

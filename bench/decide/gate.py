@@ -88,6 +88,10 @@ class Verdict:
         return check.outcome in ("FAIL", "not checked") or (check.outcome == "too noisy" and self.noise_fails)
 
     @property
+    def checked_time(self) -> bool:
+        return any(check.figure in (_MEMORY_TIME, "TTFT") for check in self.checks)
+
+    @property
     def passed(self) -> bool:
         return not any(map(self.fails, self.checks))
 

@@ -6,14 +6,17 @@ They are made to be committed and edited, so none is ever overwritten.
 import json
 import re
 import shlex
+import sys
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
 from memtrial.decide.advice import construction
 from memtrial.decide.shipping import Limits
 from memtrial.replay.folder.files import read_summary, write_summary, write_whole
+from memtrial.running.runner import execute
 from memtrial.schema.options import flag
 from memtrial.schema.settings import Settings
 from memtrial.schema.summary import Row, Summary, rows_by_name
@@ -21,7 +24,8 @@ from memtrial.schema.summary import Row, Summary, rows_by_name
 _BILL_HEADROOM = 1.05
 
 
-def write_gate_files(folder: Path, settings: Settings, chosen: Row | None, limits: Limits) -> None:
+def write_gate_files(folder: Path, settings: Settings, chosen: Row | None, limits: Limits, timed: int) -> None:
+    """`timed` is how many calls of the memory the gate is to time."""
     if chosen is None or chosen.strategy == "buffer":
         return
     summary = read_summary(folder)
@@ -30,7 +34,12 @@ def write_gate_files(folder: Path, settings: Settings, chosen: Row | None, limit
     if not module.exists():
         write_whole(module, _source(chosen, summary).encode())
     baseline, config = _pair(folder, _pairs_in(folder) + 1)
-    write_summary(folder, _renamed(summary, chosen, spec), baseline.name)
+    timing = settings.model_copy(update={"timed": timed})
+    if timed and _is_free(settings, chosen) and (measured := _as_shipped(folder, timing, chosen, summary)):
+        settings, accepted = timing, _renamed(replace(measured[0], decision=summary.decision), measured[1], spec)
+    else:
+        accepted = _renamed(summary, chosen, spec)
+    write_summary(folder, accepted, baseline.name)
 
     measuring = {"strategies": ("buffer", spec), "budgets": (None,), "tokenizer": summary.models["tokenizer"]}
     path = "" if module.parent == Path() else f"PYTHONPATH={shlex.quote(str(folder))} "
@@ -58,6 +67,32 @@ def next_steps(folder: Path, summary: Summary) -> str:
     else:
         use = f"{module} was there already, and is unchanged. To ship this choice, put the arguments above into it."
     return f"{use}\nTo gate that module in CI, run the two commands at the top of {config}."
+
+
+def _is_free(settings: Settings, chosen: Row) -> bool:
+    """Whether measuring it once more asks no reader, chat model or endpoint."""
+    has_endpoint = (settings.embedder or "").startswith("openai:")
+    return settings.reader == "none" and not (chosen.llm_calls or settings.label_topics or has_endpoint)
+
+
+def _as_shipped(folder: Path, settings: Settings, chosen: Row, summary: Summary) -> tuple[Summary, Row] | None:
+    """A run of the module's object, which also converts messages and so is slower than the bare strategy.
+
+    It is of a copy, since a module that was there already may hold another choice.
+    """
+    with TemporaryDirectory(prefix="memory_", dir=folder) as name:
+        scratch = Path(name).resolve()
+        (scratch / f"{scratch.name}.py").write_text(_source(chosen, summary), encoding="utf-8")
+        spec = f"{scratch.name}:{_attribute(summary)}"
+        own = settings.model_copy(update={"strategies": ("buffer", spec), "budgets": (None,), "scheduler": None})
+        sys.path.append(str(scratch))
+        try:
+            measured = read_summary(execute(own, scratch / "run", fresh=False, progress=False))
+        finally:
+            sys.path.remove(str(scratch))
+            sys.modules.pop(scratch.name, None)
+    row = rows_by_name(measured)[spec]
+    return None if row.error else (measured, row)
 
 
 def _module(folder: Path, summary: Summary) -> Path:

@@ -38,7 +38,14 @@ class Goal(Strict):
 
 @disk_errors()
 def tune_into(
-    folder: Path, settings: Settings, strategies: Sequence[str] | None, goal: Goal, *, fresh: bool, progress: bool
+    folder: Path,
+    settings: Settings,
+    strategies: Sequence[str] | None,
+    goal: Goal,
+    *,
+    gate_timed: int,
+    fresh: bool,
+    progress: bool,
 ) -> None:
     check_folder(folder)
     trials.check_folder(folder)
@@ -99,7 +106,9 @@ def tune_into(
     decision = Decision(name, reason, limits.min_recall, searching.dialogues, len(candidates), goal.requests_per_month)
     trials.write_trials(folder, list(searching.trials.values()))
     write_summary(folder, replace(summary, decision=decision))
-    gate_files.write_gate_files(folder, final, next((r for r in summary.rows if r.name == name), None), limits)
+    gate_files.write_gate_files(
+        folder, final, next((r for r in summary.rows if r.name == name), None), limits, gate_timed
+    )
 
 
 def _lacking(found: search.Survey, limits: Limits) -> str | None:

@@ -14,6 +14,7 @@ _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _HEADING = "### memtrial"
 _SUITE = "memtrial gate"
 _ENDING = "with the 95% interval of their change."
+_UNTIMED = "Time was NOT checked: to check it, make the baseline and the run without --timed 0."
 _RATIOS = f"Times are corrected for the machine's speed by a reference timed in the same run, {_ENDING}"
 
 
@@ -32,6 +33,7 @@ def headline(verdict: Verdict) -> str:
         )
         + (f" {unchecked} could not be made." if unchecked else "")
         + (" Recall was NOT checked: the corpus has no facts, so a memory that forgets would pass." * bool(unmeasured))
+        + ("" if verdict.checked_time else f" {_UNTIMED}")
     )
 
 
@@ -43,7 +45,7 @@ def describe(check: Check) -> str:
 
 
 def gate_table(verdict: Verdict) -> Table:
-    return _table(verdict.checks, [_RATIOS, headline(verdict)])
+    return _table(verdict.checks, [*[_RATIOS] * verdict.checked_time, headline(verdict)])
 
 
 def gate_markdown(verdict: Verdict) -> str:
@@ -54,7 +56,7 @@ def gate_markdown(verdict: Verdict) -> str:
         escape(headline(verdict)),
         grid(_table(notable, [])) if notable else "",
         everything,
-        _RATIOS,
+        _RATIOS if verdict.checked_time else "",
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -65,7 +67,8 @@ def error_markdown(message: str) -> str:
 
 def is_verdict(text: str) -> bool:
     """Whether a file holds what the gate wrote, and nothing more."""
-    markdown = rf"{_HEADING}\n\n(Gate error: [^\n]*|Gate .*{re.escape(_ENDING)})"
+    untimed = r"Time was NOT checked.*<summary>All checks</summary>\n\n(\|[^\n]*\n)+\n</details>"
+    markdown = rf"{_HEADING}\n\n(Gate error: [^\n]*|Gate .*({re.escape(_ENDING)}|{untimed}))"
     junit = rf'<testsuites>\s*<testsuite name="{_SUITE}".*</testsuites>'
     return bool(re.fullmatch(f"{markdown}|{junit}", text.strip(), re.DOTALL))
 

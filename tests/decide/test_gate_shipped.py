@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import memtrial
+from memtrial.api.gate import gate
+from memtrial.report.gate import gate_markdown, gate_table, is_verdict
 
 BUDGET = 300
 SPEC = "compact:steps=1,working=0"
@@ -77,3 +79,17 @@ def test_a_second_tune_keeps_what_was_committed():
     assert [path.read_bytes() for path in committed] == before
     assert "baseline-2.json" in (folder / "memtrial-gate-2.toml").read_text()
     assert memtrial.load(folder / "earlier/1").figures.decision.name
+
+
+@pytest.mark.parametrize("options", [{}, {"timed": 0}])
+def test_tunes_gate_checks_time_or_says_that_it_did_not(options):
+    folder, is_timed = tune(**options).folder, not options
+    config, baseline = folder / "memtrial-gate.toml", folder / "baseline.json"
+    assert ("--timed 0" not in config.read_text()) == is_timed
+    assert not list(folder.glob("memory_*"))
+    verdict = gate(baseline, baseline, config)
+    timed = [check.strategy for check in verdict.checks if check.figure == "memory time"]
+    assert verdict.passed and timed == ["buffer", "shop_memory:memory"] * is_timed
+    for text in (" ".join(gate_table(verdict).notes), markdown := gate_markdown(verdict)):
+        assert ("Times are corrected" in text, "Time was NOT checked" in text) == (is_timed, not is_timed)
+    assert is_verdict(markdown) and not is_verdict(f"{markdown}My own notes")
