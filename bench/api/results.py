@@ -23,9 +23,10 @@ from memtrial.report.render import html, print_tables
 from memtrial.report.run_tables import before_after_tables, run_tables, strategies_table
 from memtrial.report.search_table import lower_limit_tables
 from memtrial.schema.dialogue import Dialogue
-from memtrial.schema.labels import Labels, check_labels, spec_of
+from memtrial.schema.labels import Labels, check_labels
 from memtrial.schema.manifest import Arm
 from memtrial.schema.masking import Masker, masked
+from memtrial.schema.settings import spec_among
 from memtrial.schema.summary import Summary
 from memtrial.scoring.actions import ScoredAction, scored_actions
 from memtrial.scoring.answers import ScoredAnswer, scored_answers
@@ -255,11 +256,12 @@ class Run:
 
 
 def _labelled(summary: Summary, labels: Mapping[str, str | type]) -> Summary:
+    known = list(dict.fromkeys(row.strategy for row in summary.rows))
+    specs = {label: spec_among(strategy, known) for label, strategy in labels.items()}
     try:
-        check_labels(labels, list(dict.fromkeys(row.strategy for row in summary.rows)))
+        check_labels(specs, known)
     except ValueError as error:
         raise MemtrialError(str(error)) from None
-    specs = {label: spec_of(strategy) for label, strategy in labels.items()}
     return structs.replace(summary, settings={**summary.settings, "labels": specs})
 
 

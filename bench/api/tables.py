@@ -27,21 +27,43 @@ class Table(plain.Table):
     """One of the report's tables, with every cell as text. It shows itself in a notebook."""
 
     def only(self, *columns: str) -> "Table":
-        """The first column and these, by the names in the header, for a table that is too wide for a paper."""
+        """The first column and these, by the names in the header, for a table that is too wide for a paper.
+
+        A name that several columns have, such as "Change", means those of the figures that you chose.
+        """
         names = [" ".join(name.split()) for name in self.columns]
         if unknown := [name for name in columns if name not in names]:
             raise MemtrialError(f"the table has no column {unknown[0]!r}: choose from {', '.join(names[1:])}")
-        return self.without(*(index for index, name in enumerate(names) if index and name not in columns))
+        headers, kept = list(self.columns), {0}
+        for name in columns:
+            same = [index for index, own in enumerate(names) if own == name]
+            figures = {index: _figure_before(names, index) for index in same} if len(same) > 1 else {}
+            of_chosen = [index for index, figure in figures.items() if figure in columns]
+            kept.update(of_chosen or same)
+            if not of_chosen:
+                for index, figure in figures.items():
+                    headers[index] = f"{figure}:\n{name}"
+        return replace(self, columns=headers).without(*set(range(len(names))) - kept)
 
-    def to_latex(self, *, notes: bool = True) -> str:
-        """A `table` environment for the booktabs package, with every cell escaped, and the notes under it."""
-        return latex(self if notes else replace(self, notes=()))
+    def to_latex(self, *, notes: bool = True, caption: str | None = None, label: str | None = None) -> str:
+        """A `table` environment for the booktabs package, with every cell escaped, and the notes under it.
+
+        `caption` is plain text that replaces the title. `label` is the key to refer to it by, such as `tab:bill`.
+        """
+        title = self.title if caption is None else caption
+        return latex(replace(self, title=title, notes=self.notes if notes else ()), label)
 
     def __repr__(self) -> str:
         return markdown(self, "")
 
     def _repr_html_(self) -> str:
         return html("tables.jinja", tables=[self])
+
+
+def _figure_before(names: list[str], index: int) -> str:
+    """The figure that a change or an interval is of."""
+    figures = (name for name in reversed(names[:index]) if not name.lower().endswith(("change", "interval")))
+    return next(figures, "")
 
 
 def table_of(summary: Summary, name: str) -> Table:

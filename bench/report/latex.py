@@ -4,6 +4,7 @@ import re
 
 from memtrial.report.render import visible
 from memtrial.schema.table import Table
+from memtrial.strategies.errors import MemtrialError
 
 _ESCAPES = str.maketrans(
     {
@@ -27,6 +28,8 @@ _ESCAPES = str.maketrans(
         "…": r"\dots{}",
     }
 )
+_FLAG = r"(?<![\w-])--[a-z]"
+_ADVICE = re.compile(rf" \([^()]*{_FLAG}[^()]*\)|: [^:]*{_FLAG}[^:]*(?=\.$)")
 
 
 def escape(text: str) -> str:
@@ -34,12 +37,15 @@ def escape(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", visible(text).translate(_ESCAPES))
 
 
-def latex(table: Table) -> str:
+def latex(table: Table, label: str | None = None) -> str:
+    if label is not None and not re.fullmatch(r"[\w:./-]+", label):
+        raise MemtrialError(f"{label!r} can't be a LaTeX label: use letters, digits and any of _ : . / -")
     sides = ["l" if index in table.text_columns else "r" for index in range(len(table.columns))]
     lines = [
         r"\begin{table}",
         r"\centering\small",
         rf"\caption{{{escape(table.title)}}}",
+        *([rf"\label{{{label}}}"] if label else []),
         rf"\begin{{tabular}}{{{''.join(sides)}}}",
         r"\toprule",
         _row(list(map(_header, table.columns, sides))),
@@ -48,9 +54,15 @@ def latex(table: Table) -> str:
         r"\bottomrule",
         r"\end{tabular}",
     ]
-    if table.notes:
-        lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {escape(' '.join(table.notes))}}}")
+    if notes := " ".join(filter(None, map(_without_advice, table.notes))):
+        lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {escape(notes)}}}")
     return "\n".join([*lines, r"\end{table}", ""])
+
+
+def _without_advice(note: str) -> str:
+    """A paper's reader has no command line. An aside or a last clause that names a flag goes, or else its sentence."""
+    sentences = (_ADVICE.sub("", sentence) for sentence in re.split(r"(?<=\.) ", note))
+    return " ".join(sentence for sentence in sentences if not re.search(_FLAG, sentence))
 
 
 def _header(text: str, side: str) -> str:

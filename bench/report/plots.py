@@ -74,12 +74,12 @@ def uncrossed(points: NDArray[np.float64]) -> NDArray[np.float64]:
     return slots[linear_sum_assignment(cdist(points, slots))[1]]
 
 
-def _name_points(axes: Axes, points: Sequence[tuple[float, float]], labels: Sequence[str], colours: list[str]) -> None:
+def _name_points(axes: Axes, points: Sequence[tuple[float, float]], labels: Sequence[str]) -> None:
     """The axes' limits must be set."""
     starts = (axes.transData - axes.transAxes).transform(np.array(points, dtype=float))
-    for point, label, colour, place in zip(points, labels, colours, uncrossed(starts), strict=True):
+    for point, label, place in zip(points, labels, uncrossed(starts), strict=True):
         # The line is apart from the text, so that it ends just where `uncrossed` put it.
-        line = ConnectionPatch(point, tuple(place), axes.transData, axes.transAxes, color=colour, linewidth=0.6)
+        line = ConnectionPatch(point, tuple(place), axes.transData, axes.transAxes, color="#aaaaaa", linewidth=0.4)
         axes.add_artist(line).set(clip_on=False, in_layout=False)
         axes.annotate(label, tuple(place), (3, 0), "axes fraction", "offset points", va="center", fontsize=9)
 
@@ -87,16 +87,16 @@ def _name_points(axes: Axes, points: Sequence[tuple[float, float]], labels: Sequ
 def _labelled_points(axes: Axes, data: "Data", rows: pd.DataFrame, x: str, y: str, money: str) -> None:
     """Each row's label, and the change in `money` against `buffer`. Budgets that change nothing share a label."""
     whole = rows.loc[rows["strategy"] == "buffer", money]
-    points, labels, colours = [], [], []
+    points, labels = [], []
     for _, same in rows.groupby(["spec", x, y], sort=False):
         row = same.iloc[0]
         points.append(point := (row[x], row[y]))
-        colours.append(colour := data.look.colours[row["strategy"]])
+        colour = data.look.colours[row["strategy"]]
         axes.plot(*point, marker=data.look.markers[row["strategy"]], color=colour, markersize=8, zorder=3)
         label = ", ".join([data.label(row["strategy"]), *(f"{budget:.0f}" for budget in same["budget"].iloc[1:])])
         is_compared = whole.any() and row["strategy"] != "buffer"
         labels.append(_with_change(label, row[money] / whole.iloc[0] - 1 if is_compared else None))
-    _name_points(axes, points, labels, colours)
+    _name_points(axes, points, labels)
 
 
 def _with_change(label: str, change: float | None) -> str:
@@ -162,7 +162,7 @@ def search(data: Data) -> Figure | None:
     limit = axes.axhline(tried.min_recall, color="#666666", linestyle=":", label=f"{tried.min_recall * 100:g}% limit")
     if named := [trial for trial in (tried.chosen, *(trial for _, trial in tried.under_lower_limits())) if trial]:
         labels = [_with_change("Chosen: " * (t == tried.chosen) + name_of(t), t.bill_change) for t in named]
-        _name_points(axes, [places[t] for t in named], labels, [look[families[t]][0] for t in named])
+        _name_points(axes, [places[t] for t in named], labels)
     key = [Line2D([], [], color=colour, marker=marker, ls="") for colour, marker in look.values()]
     names = [_shortened(data.label(name), 24) for name in look]
     figure.legend([*key, limit], [*names, str(limit.get_label())], loc="outside lower center", ncols=5, frameon=False)

@@ -67,6 +67,19 @@ def _check_url(url: str) -> None:
         raise ValueError("a URL is stored with the run, so it may hold no credentials or query: use the environment")
 
 
+def spec_among(strategy: str | type, specs: Sequence[str]) -> str:
+    """A class or a name with no settings stands for the SPEC that adds some, if there is only one."""
+    spec = spec_of(strategy)
+    fuller = {own for own in specs if own.startswith(f"{spec}:")}
+    return fuller.pop() if spec not in specs and len(fuller) == 1 else spec
+
+
+def _label_and_spec(pair: str, specs: Sequence[str]) -> tuple[str, str]:
+    """Both may hold `=`, so it is split at the first that a strategy follows."""
+    splits = [(pair[:at], pair[at + 1 :]) for at, character in enumerate(pair) if character == "="]
+    return next((split for split in splits if spec_among(split[1], specs) in specs), splits[0])
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -129,6 +142,20 @@ class Settings(Strict, RunOptions):
     def _home_expanded(cls, corpus: str) -> str:
         return os.path.expanduser(corpus)  # noqa: PTH111 (Path would rewrite a URL or a name)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _labels_of_strategies(cls, values: Any) -> Any:
+        """What is malformed is left to the fields' own checks."""
+        if not isinstance(values, dict) or not (labels := values.get("labels")):
+            return values
+        listed = values.get("strategies", cls.model_fields["strategies"].default)
+        specs = [spec for spec in listed if isinstance(spec, str)] if isinstance(listed, list | tuple) else []
+        if isinstance(labels, list | tuple) and all(isinstance(item, str) and "=" in item for item in labels):
+            labels = dict(_label_and_spec(item, specs) for item in labels)
+        if isinstance(labels, Mapping) and all(isinstance(own, str | type) for own in labels.values()):
+            labels = {label: spec_among(strategy, specs) for label, strategy in labels.items()}
+        return {**values, "labels": labels}
+
     @field_validator("columns", "roles", "zones", "labels", mode="before")
     @classmethod
     def _pairs(cls, value: object) -> object:
@@ -137,11 +164,6 @@ class Settings(Strict, RunOptions):
         if not all("=" in item for item in value):
             raise ValueError("write each as NAME=VALUE")
         return dict(item.split("=", 1) for item in value)
-
-    @field_validator("labels")
-    @classmethod
-    def _as_specs(cls, labels: Mapping[str, str | type]) -> dict[str, str]:
-        return {label: spec_of(strategy) for label, strategy in labels.items()}
 
     @field_validator("budgets", "concurrency", mode="before")
     @classmethod

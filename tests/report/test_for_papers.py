@@ -3,9 +3,12 @@
 import pytest
 from helpers import cli
 from matplotlib.figure import Figure
+from matplotlib.patches import ConnectionPatch
 
 import memtrial
+from memtrial.api.tables import Table
 from memtrial.report.latex import escape
+from memtrial.schema.settings import Settings
 from memtrial.strategies import Whole
 
 QUICK = {"reader": "none", "timed": 0, "limit": 3, "tokenizer": "estimate"}
@@ -13,6 +16,9 @@ OURS = "Ours & <b>50%</b>"
 
 
 class Last:
+    def __init__(self, keep: int = 1):
+        self.keep = keep
+
     def observe(self, turn):
         self.last = turn
 
@@ -115,3 +121,49 @@ def test_a_table_as_latex(run):
 )
 def test_text_stays_text_in_latex(text, expected):
     assert escape(text) == expected
+
+
+@pytest.mark.parametrize("label", ["Ours", "Ours (k=4)", "k=window"])
+def test_a_label_may_hold_an_equals_sign(label):
+    spec = "window:messages=4"
+    settings = Settings.checked({"strategies": ["buffer", spec], "labels": [f"{label}={spec}"]})
+    assert settings.labels == {label: spec}
+
+
+def test_a_class_stands_for_its_only_row(tmp_path):
+    specs = [f"{__name__}:Last:keep={keep}" for keep in (4, 8)]
+    one = memtrial.run("support", specs[0], labels={"A": Last}, out=tmp_path / "one", **QUICK)
+    assert [own.table().rows[0][0] for own in (one, memtrial.load(one.folder, {"B": Last}))] == ["A", "B"]
+    two = memtrial.run("support", specs, out=tmp_path / "two", **QUICK)
+    with pytest.raises(memtrial.MemtrialError, match="the strategies are"):
+        memtrial.load(two.folder, {"B": Last})
+
+
+@pytest.mark.parametrize(
+    ("chosen", "columns", "cells"),
+    [
+        (["Whole bill US$", "Change"], ["Whole bill\nUS$", "Change"], "45"),
+        (["Input bill US$", "95% interval"], ["Input bill\nUS$", "95% interval"], "13"),
+        (["Change"], ["Input bill US$:\nChange", "Whole bill US$:\nChange"], "25"),
+    ],
+)
+def test_a_repeated_column_is_that_of_the_chosen_figure(chosen, columns, cells):
+    bills = [name for bill in ("Input", "Whole") for name in (f"{bill} bill\nUS$", "Change", "95% interval")]
+    table = Table("", ["Strategy", *bills], [list("0123456")]).only(*chosen)
+    assert (table.columns[1:], table.rows[0][1:]) == (columns, list(cells))
+
+
+def test_latex_has_a_caption_a_label_and_no_advice_on_flags():
+    notes = ["At these prices (see --price).", "No price is known for m: add it with --prices.", "Few. Use --per call."]
+    table = Table("Title", ["A"], [["1"]], notes)
+    text = table.to_latex(caption="50% less", label="tab:our_bill")
+    assert "\\caption{50\\% less}\n\\label{tab:our_bill}\n" in text
+    assert r"\footnotesize At these prices. No price is known for m. Few.}" in text
+    with pytest.raises(memtrial.MemtrialError, match="can't be a LaTeX label"):
+        table.to_latex(label=r"a}\input{b")
+
+
+def test_leader_lines_are_not_coloured_like_data(run):
+    leaders = [own for own in run.plot("bill").figure.axes[0].patches if isinstance(own, ConnectionPatch)]
+    ((red, green, blue, _),) = {own.get_edgecolor() for own in leaders}
+    assert len(leaders) > 1 and red == green == blue
