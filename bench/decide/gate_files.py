@@ -76,7 +76,7 @@ def _is_free(settings: Settings, chosen: Row) -> bool:
 
 
 def _as_shipped(folder: Path, settings: Settings, chosen: Row, summary: Summary) -> tuple[Summary, Row] | None:
-    """A run of the module's object, which also converts messages and so is slower than the bare strategy.
+    """A run of the module's object as CI will make it, so that both sides are timed alike.
 
     It is of a copy, since a module that was there already may hold another choice.
     """
