@@ -31,7 +31,7 @@ jobs:
       - run: pip install -r requirements.txt
       - run: >-
           memtrial run --corpus logs/memory.jsonl --strategy buffer --strategy my_agent:middleware
-          --reader none --timed 0 --out runs/gate
+          --reader none --out runs/gate
       - run: >-
           memtrial gate runs/gate --baseline memory-baseline.json
           --markdown "$GITHUB_STEP_SUMMARY" --junit runs/gate/junit.xml

@@ -91,8 +91,7 @@ class Log:
         self.untrimmed: dict[str, Counts] = {}
         self.trimmed: list[tuple[float, float]] = []
         """The logged and the recorded tokens of each dialogue whose agent sent less than its history."""
-        # Providers leave the count out when nothing was cached, so only a log with none at all doesn't tell.
-        self.records_cache = False
+        self.recording_cache: set[str] = set()
         for case, sizes in cases:
             self._survey(case, sizes)
         for times in self._times.values():
@@ -104,7 +103,9 @@ class Log:
         counts = self._counts.get(name) if self._tariff.anchored else None
         is_trimmed = counts and name not in self.untrimmed
         hidden = first_hidden(counts, ratio) if counts and is_trimmed else self.calibration.hidden(name)
-        calls = Calls(case.dialogue, sizes, self._thinking[name], ratio, hidden, self.records_cache)
+        calls = Calls(
+            case.dialogue, sizes, self._thinking[name], ratio, hidden, _source(case.dialogue) in self.recording_cache
+        )
         calls.unanchored = list(self._modelled(case, sizes))
         calls.each = list(_anchored(calls, counts)) if counts else calls.unanchored
         return calls
@@ -123,7 +124,8 @@ class Log:
         )
         thinking = billed_thinking(dialogue, sizes, counts, ends) if self._tariff.anchored else Thinking()
         self._thinking[dialogue.id] = thinking
-        self.records_cache |= any(usage.cached_tokens is not None for _, usage in counted)
+        if any(usage.cached_tokens is not None for _, usage in counted):
+            self.recording_cache.add(_source(case.dialogue))
         if counted:
             counts = self._counts[dialogue.id] = thinking.taken_from(counts, ends)
             if was_trimmed(counts):
@@ -219,6 +221,14 @@ def _mark(cache: PromptCache, recorded: float, opening: float, known_tokens: flo
     start = cache.tokens_before(0)
     place = cache.place_of(start + share * (cache.tokens_before(known_place) - start)) if share < 1 else known_place
     return Mark(place, cache.tokens_before(place))
+
+
+def _source(dialogue: Dialogue) -> str:
+    """Within one, a missing count of cached tokens is a miss if any other call has a count.
+
+    A provider may leave out a zero, but a coding agent writes it, so each of its transcripts speaks for itself.
+    """
+    return transcript_of(dialogue) if dialogue.agent else ""
 
 
 def transcript_of(dialogue: Dialogue) -> str:

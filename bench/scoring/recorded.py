@@ -56,7 +56,7 @@ class RecordedBill:
 
     def _billed(self) -> Recorded:
         mean = {figure: total / self._calls for figure, total in self._sums.items()}
-        has_cache, has_output = self._log.records_cache, bool(mean["with_output"])
+        has_cache, has_output = bool(self._log.recording_cache), bool(mean["with_output"])
         uncached, cached, replies = (mean[name] * REQUESTS for name in ("input_uncached", "input_cached", "replies"))
         return Recorded(
             calls=self._calls,

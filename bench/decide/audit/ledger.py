@@ -3,7 +3,6 @@
 import math
 import pickle
 from collections.abc import Iterator, Sequence
-from copy import copy
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import IO, NamedTuple
@@ -86,19 +85,14 @@ class Ledger:
         self.models: set[str] = set()
         self.calls = 0
         self._spool, self._cases = spool, 0
-        self._recording_cache: set[str] = set()
         for case in self.corpus.cases:
             if case.per_call and (probes := case.dialogue.probes):
                 pickle.dump((case, measure_sizes(case, self.count_tokens)), spool)
                 self.models.update(probe.model for probe in probes if probe.model)
                 self.calls += len(probes)
                 self._cases += 1
-                if any(probe.usage and probe.usage.cached_tokens is not None for probe in probes):
-                    self._recording_cache.add(_source(case.dialogue))
         self.tariff, self.cached_tariff = self._tariffs(settings)
         self._log = Log(self.sized(), self.tariff)
-        self._log_without_cache = copy(self._log)
-        self._log_without_cache.records_cache = False
 
     @property
     def ratio(self) -> float:
@@ -122,8 +116,7 @@ class Ledger:
         return cached if is_automatic else PriceTable(logged).tariff(self.models), cached
 
     def _stretch(self, case: Case, sizes: Sizes, *, opens: bool) -> Stretch:
-        log = self._log if _source(case.dialogue) in self._recording_cache else self._log_without_cache
-        dialogue, calls = case.dialogue, log.calls(case, sizes)
+        dialogue, calls = case.dialogue, self._log.calls(case, sizes)
         paid = [
             Paid(
                 call,
@@ -150,14 +143,6 @@ def is_recorded(calls: Calls, call: Call) -> bool:
 def end_of(probe: Probe) -> int:
     """The position of its reply."""
     return probe.at + len(probe.current)
-
-
-def _source(dialogue: Dialogue) -> str:
-    """Within one, a missing count of cached tokens is a miss if any other call has a count.
-
-    A provider may leave out a zero, but a coding agent writes it, so each of its transcripts speaks for itself.
-    """
-    return transcript_of(dialogue) if dialogue.agent else ""
 
 
 def _time(dialogue: Dialogue, probe: Probe) -> datetime | None:
