@@ -118,7 +118,9 @@ class Focus(Strategy):
         if not (units := self._ledger.units(exchanges)):
             return None
         topics = Topics(exchanges, asked or self._asked(query), in_a_loop=bool(query.step))
-        return Scene(topics, units, "\n".join([query.text, *(turn.content for turn in query.newest)]))
+        # Per turn, every call of a loop must get the same memory, or its signed thinking is refused.
+        given = query.newest if query.step else query.newest[:1]
+        return Scene(topics, units, "\n".join([query.text, *(turn.content for turn in given)]))
 
     def choice(self, scene: Scene, *, has_room: bool = False) -> Choice:
         standing = self._standing.bearing_on(scene.topics.asked, has_room=has_room)
