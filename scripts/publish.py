@@ -51,7 +51,8 @@ RUNS = {
     "compact": f"run --corpus swe {UNTIMED} {BILLED} {strategies('buffer compact compact:fetch=true mask')} "
     + strategies(TUNED["mask"]["best"]),
     "structflow": f"run --corpus structflow --tokenizer o200k_base {UNTIMED}",
-    "sgd": f"run --corpus sgd --timed 32 {SMOL}",
+    "sgd": f"run --corpus sgd --timed 0 {SMOL}",
+    "sgd-timed": f"run --corpus sgd --timed 32 {SMOL} {strategies('buffer fusion')}",
     "locomo-test": f"run --corpus locomo-test --budget 1000 {UNTIMED} {SMOL}",
     "ablation-sgd": f"run --corpus sgd --limit 100 {ABLATION}",
     "ablation-locomo": f"run --corpus locomo-test --budget 1000 {ABLATION}",

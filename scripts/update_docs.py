@@ -48,16 +48,13 @@ def headline(name: str) -> str:
 
 
 def before_after(name: str) -> str:
-    return "\n\n".join(markdown(replace(table, notes=()), "") for table in before_after_tables(measured(name)))
+    tables = (markdown(replace(table, notes=()), "") for table in before_after_tables(measured(name)))
+    return "\n\n".join([f"`memtrial {RUNS[name]}`", *tables])
 
 
 def rows(name: str) -> str:
     table = strategies_table(measured(name))
     return f"`memtrial {RUNS[name]}`\n\n{markdown(replace(table, notes=[' '.join(table.notes)]), '')}"
-
-
-def run(name: str) -> str:
-    return f"{rows(name)}\n\n{before_after(name)}"
 
 
 def parameters(group: str = "") -> str:
@@ -284,7 +281,7 @@ BLOCKS = {
     "gate-trials": gate_trials,
     "headline": headline,
     "rows": rows,
-    "run": run,
+    "before-after": before_after,
     "parameters": parameters,
 }
 

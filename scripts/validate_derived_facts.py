@@ -14,6 +14,7 @@ from memtrial.schema import defaults
 from memtrial.schema.settings import Settings
 from memtrial.strategies.text.words import fold
 
+RANKED_ON = 200
 RANKED = [*defaults.STRATEGIES, "random", "bm25"]
 
 
@@ -33,7 +34,9 @@ def main(corpus: str = "sgd") -> None:
     result = {"schema": 1, "derived": derived, "true": true, "precision": correct / derived, "recall": found / true}
     with tempfile.TemporaryDirectory() as out:
         by_true, by_derived = (
-            memtrial.run(corpus, RANKED, reader="none", timed=0, derive_facts=hidden, out=out).summary.evidence_recall
+            memtrial.run(
+                corpus, RANKED, limit=RANKED_ON, reader="none", timed=0, derive_facts=hidden, out=out
+            ).summary.evidence_recall
             for hidden in (False, True)
         )
     result["tau"] = kendalltau(by_true, by_derived).statistic
