@@ -39,7 +39,7 @@ bench: .venv/linked
 ifneq ($(AGENT_RUN),)
 	$(BIN)/memtrial run --corpus coding --out $(AGENT_RUN) --reader none --timed 0 --strategy buffer $(FOR_AGENTS) >/dev/null
 endif
-	$(BIN)/memtrial run --corpus $(CORPUS) --out $(RUN) $(ON_REAL_AGENTS) $(ARGS)
+	$(BIN)/memtrial run --corpus $(CORPUS) --out $(RUN) $(ON_REAL_AGENTS) $(if $(AGENT_RUN),--timed 8) $(ARGS)
 ifeq ($(filter --dry-run --help --out --out=%,$(ARGS)),)
 	@$(BIN)/python scripts/finish_bench.py $(RUN) $(AGENT_RUN)
 endif

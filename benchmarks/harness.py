@@ -14,6 +14,7 @@ from memtrial.schema import defaults
 
 SEVEN = " ".join(f"--strategy {name}" for name in defaults.STRATEGIES)
 BUDGETS = "250,500,1000,2000,4000"
+ONE = "run --budget 1000"
 UNTIMED = "--reader none --timed 0 --strategy buffer"
 TEN_TRANSCRIPTS = "--corpus entire-train --limit 10"
 
@@ -33,17 +34,18 @@ def measuring(command: str) -> Side:
 
 def harness_speeds(rounds: int) -> tuple[list[dict], list[dict]]:
     """The ratios, and the commands that have a target in seconds."""
-    sweep, one = measuring(f"sweep --corpus locomo --budget {BUDGETS}"), measuring("run --corpus locomo --budget 1000")
+    sweep, one = (measuring(f"{command} --corpus locomo --limit 2") for command in (f"sweep --budget {BUDGETS}", ONE))
+    whole = measuring(f"{ONE} --corpus locomo")
     # A strategy's work is the same in each dialogue, so only the harness's own can grow faster than the corpus.
     large, small = (running(f"run --corpus sgd --limit {size} {UNTIMED} --strategy window") for size in (1200, 120))
     tune, winner = running(f"tune {TEN_TRANSCRIPTS}"), running(f"run {TEN_TRANSCRIPTS} {UNTIMED} --strategy compact")
-    for fills_the_cache in (one, tune):
+    for fills_the_cache in (whole, tune):
         fills_the_cache(0)
-    budgets = compare("LoCoMo at five budgets", "one budget", sweep, one, rounds, 2)
+    budgets = compare("Two LoCoMo dialogues at five budgets", "one budget", sweep, one, rounds, 2)
     growth = compare("1,200 SGD dialogues with buffer and window", "120 dialogues", large, small, rounds, 12)
     tuning = compare("tune on ten transcripts", "run with buffer and compact", tune, winner, rounds, 4)
     return [budgets, growth, tuning, cost_of_timing(rounds)], [
-        {"what": "LoCoMo at one budget", "seconds": budgets["theirs_ms"] / 1000, "target": 30},
+        {"what": "LoCoMo at one budget", "seconds": whole(0), "target": 30},
         {"what": tuning["what"], "seconds": tuning["ours_ms"] / 1000, "target": 40},
         {"what": "memtrial --help", "seconds": median(map(running("--help"), range(9))), "target": 0.5},
     ]
