@@ -34,7 +34,7 @@ def test_recall(benchmark, name, services, history):
     for turn in history(TURNS):
         observed.append(turn)
     # More questions than any LRU cache holds, so that none is a hit.
-    queries = [Query(f"Where is order {number}?") for number in range(128)]
+    queries = [Query(f"What did I tell you earlier about order {number}?") for number in range(128)]
     for query in queries:
         services.embed_query(query.text)
     asked = count()

@@ -76,7 +76,7 @@ RUNS = {
     "long-term-support": f"run --corpus support --budget 300 --reader none {LONG_TERM}",
     "long-term-locomo": f"run --corpus locomo --budget 1000 --reader none {LONG_TERM}",
     "answers": f"run --corpus locomo --reader openai:smollm2-360m {SERVER_360M} --timed 0 --budget 250 --answers "
-    f"--answer-limit 150 --answer-tokens 12 {SMOL} {strategies('none fusion oracle')}",
+    f"--answer-limit 150 --answer-tokens 12 {SMOL} {strategies('none window fusion oracle')}",
 }
 
 
@@ -88,7 +88,9 @@ def publish_stores() -> None:
 
 
 def publish_speed() -> None:
-    subprocess.run([sys.executable, "benchmarks/speed.py", "--out", RESULTS / "speed.json"], check=True)
+    subprocess.run(
+        [sys.executable, "benchmarks/speed.py", "--rounds", "3", "--out", RESULTS / "speed.json"], check=True
+    )
 
 
 def publish_audit() -> None:
