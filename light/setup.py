@@ -25,6 +25,7 @@ NEEDED = {
     "PyStemmer",
     "python-dateutil",
     "rjieba",
+    "sentencex",
     "tiktoken",
     "tokenizers",
 }

@@ -34,13 +34,14 @@ def audit(corpus: str | Path, **options: Any) -> Audit:
     """
     if refused := sorted(options.keys() - options_of(AuditArguments)):
         raise MemtrialError(f"audit has no option {refused[0]}")
+    quote = options.pop("quote", False)
     settings = settings_of({"corpus": str(corpus), "reader": "none", **options})
     folder = folder_of(settings, options.get("out"))
     if file := next(filter(Path.is_file, (folder, *folder.parents)), None):
         raise MemtrialError(f"--out needs a folder, and {file} is a file")
     refuse_foreign([folder / _FIGURES], json_with("causes", "changes"))
     refuse_foreign([folder / PAGE], is_page)
-    found = audit_of(settings, progress=options.get("progress", False))
+    found = audit_of(settings, progress=options.get("progress", False), quote=quote)
     figures = msgspec.json.format(msgspec.json.encode(found), indent=1)
     write_files(folder, {folder / _FIGURES: figures, folder / PAGE: page(found).encode(errors="replace")})
     return _Shown(**msgspec.structs.asdict(found))

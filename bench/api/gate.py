@@ -15,6 +15,7 @@ from memtrial.replay.folder.files import SUMMARY, read_manifest, read_summary
 from memtrial.replay.models.prices import Tariff
 from memtrial.report.gate import describe, headline
 from memtrial.running.retiming import time_again
+from memtrial.schema.inert import inert
 from memtrial.schema.masking import masked
 from memtrial.schema.summary import Summary
 from memtrial.scoring.summary import summarise
@@ -60,7 +61,7 @@ def assert_no_regression(run: Run | str | Path, baseline: str | Path, config: st
     __tracebackhide__ = True
     verdict = gate(run.folder if isinstance(run, Run) else Path(run), Path(baseline), Path(config) if config else None)
     notable = [describe(check) for check in verdict.checks if check.outcome != "ok"]
-    message = masked("\n".join([headline(verdict), *notable]))
+    message = inert(masked("\n".join([headline(verdict), *notable])))
     if not verdict.passed:
         raise AssertionError(message)
     if notable:

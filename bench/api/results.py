@@ -154,8 +154,13 @@ class Run:
         """One of the report's tables: `strategies`, `bill`, `repairs`, `before_after`, `load` or `answers`."""
         return table_of(self._summary, name)
 
-    def report(self, *, requests_per_month: int | None = None, out: str | Path | None = None) -> Path:
-        """Write report.html, report.md and plots/, by default into the run's folder, and return the page's path."""
+    def report(
+        self, *, requests_per_month: int | None = None, out: str | Path | None = None, quote: bool = False
+    ) -> Path:
+        """Write report.html, report.md and plots/, by default into the run's folder, and return the page's path.
+
+        A report of your own log quotes its messages only with `quote`.
+        """
         from memtrial.report.money_parts import money_parts
         from memtrial.report.page import Report, opening, said_once
         from memtrial.report.plots import PLOTS, draw
@@ -163,6 +168,8 @@ class Run:
         folder, summary, arm = self._destination(out), self._summary, self._arm(None)
         advice = decide(summary, requests_per_month, self._tried)
         misses = [self._explanation(arm, probe) for probe in self._worst_misses(arm, _MISSES_IN_A_REPORT)]
+        if not (quotes := quote or not self._manifest.corpus.is_users_own):
+            misses = [miss.without_text() for miss in misses]
         priced = [self._arm(row.name) for row in (advice.baseline, advice.row) if row] or [arm]
         with closing(Database(self.folder)) as database:
             parts = {self._label(name): own for name, own in money_parts(self._manifest, database, priced).items()}
@@ -176,7 +183,8 @@ class Run:
         ]
         tables += [table for make in (before_after_tables, load_tables, answer_tables) for table in make(summary)]
         tables = list(said_once(advice, tables))
-        return Report(self._manifest, self._label, opening(advice, misses, parts), tables, plots, misses).write(folder)
+        start = opening(advice, misses, parts)
+        return Report(self._manifest, self._label, start, tables, plots, misses, quotes).write(folder)
 
     def export(self, format: str = "csv", out: str | Path | None = None) -> list[Path]:
         """Write the frames as `csv` or `parquet` files, by default into the run's folder."""
@@ -267,7 +275,7 @@ def _labelled(summary: Summary, labels: Mapping[str, str | type]) -> Summary:
 
 def _texts(dialogue: Dialogue) -> set[str]:
     turns = [*dialogue.turns, *(turn for probe in dialogue.probes for turn in probe.current)]
-    return {dialogue.system, dialogue.tools, *(turn.content for turn in turns)}
+    return {dialogue.system, *dict(dialogue.later_systems).values(), dialogue.tools, *(turn.content for turn in turns)}
 
 
 def load(folder: str | Path, labels: Mapping[str, str | type] | None = None) -> Run:

@@ -10,6 +10,7 @@ from pathlib import Path
 import typer
 
 from memtrial.cli import audit, corpus, examine, measure, store
+from memtrial.schema.inert import InertStream
 
 app = typer.Typer(
     help="Which conversation-memory strategy to ship, what it saves and what it forgets.",
@@ -55,6 +56,7 @@ def main() -> None:
     gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    sys.stdout, sys.stderr = InertStream(sys.stdout), InertStream(sys.stderr)
     try:
         _announce_a_run(sys.argv[1:])
         app(prog_name="memtrial")

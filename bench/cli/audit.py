@@ -16,5 +16,6 @@ def audit(**options: Any) -> None:
     from memtrial.report.render import console
 
     found = memtrial.audit(progress=True, **options)
+    options.pop("quote", None)
     report = folder_of(settings_of(options), options.get("out")) / PAGE
     console().print(screen(found, report), soft_wrap=True)

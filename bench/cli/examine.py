@@ -62,9 +62,10 @@ def report(
     folder: Folder,
     requests_per_month: Annotated[int | None, Option(help=_MONTH)] = None,
     out: Annotated[Path | None, Option(help="Where to write. [default: the run folder]")] = None,
+    quote: Annotated[bool, Option("--quote", help="Quote your log's messages in the worst misses.")] = False,
 ) -> None:
     """Write report.html and report.md, which open with what to ship and what it saves."""
-    page = memtrial.load(folder).report(requests_per_month=requests_per_month, out=out)
+    page = memtrial.load(folder).report(requests_per_month=requests_per_month, out=out, quote=quote)
     typer.echo(f"Wrote {page} and {page.with_suffix('.md')}")
 
 

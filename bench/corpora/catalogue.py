@@ -2,13 +2,14 @@
 
 import os
 import tomllib
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from memtrial.schema.settings import cache_folder
 from memtrial.strategies.errors import MemtrialError, first_line
+from memtrial.strategies.timeouts import downloading
 
 
 @cache
@@ -49,7 +50,8 @@ def fetch(relative: str, url: str, sha256: str) -> Path:
     target = cache_folder() / "corpora" / relative
     pooch.get_logger().setLevel("WARNING")
     try:
-        return Path(pooch.retrieve(url, f"sha256:{sha256}", fname=target.name, path=target.parent))
+        retrieve = partial(pooch.retrieve, url, f"sha256:{sha256}", fname=target.name, path=target.parent)
+        return Path(downloading(url, retrieve, target.parent))
     except (OSError, ValueError) as error:
         raise MemtrialError(
             f"cannot download {url} ({first_line(error)}).\n"

@@ -24,6 +24,7 @@ from memtrial.logs.checkpoints import is_postgres
 from memtrial.logs.reader import Advance
 from memtrial.logs.sources import is_hub_id
 from memtrial.schema.dialogue import Case, Notes, Probe
+from memtrial.schema.manifest import CHECKPOINTS, HUB_DATASET, LOCAL_FILES
 from memtrial.schema.settings import Settings
 from memtrial.strategies import Turn
 from memtrial.strategies.engine.services import Chat
@@ -154,11 +155,11 @@ def _open(settings: Settings, advance: Advance | None) -> Corpus:
         audit = f", with {catalogue()['locomo-audit']['credit']}" if settings.audited else ""
         return Corpus(name, credit_of(built_in) + audit, built_in.read(settings, notes), notes)
     if is_postgres(name):
-        return Corpus(name, "LangGraph checkpoints", read_logs([settings], notes), notes)
+        return Corpus(name, CHECKPOINTS, read_logs([settings], notes), notes)
     if Path(name).exists():
-        return Corpus(Path(name).resolve().name, "local files", read_logs([settings], notes, advance), notes)
+        return Corpus(Path(name).resolve().name, LOCAL_FILES, read_logs([settings], notes, advance), notes)
     if settings.format == "hf" or is_hub_id(name):
-        return Corpus(name, "a Hugging Face dataset", read_logs([settings], notes), notes)
+        return Corpus(name, HUB_DATASET, read_logs([settings], notes), notes)
     raise MemtrialError(f"no corpus {name!r}: it is no file or folder, nor one of {', '.join(BUILT_IN)}")
 
 

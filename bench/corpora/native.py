@@ -16,7 +16,7 @@ from memtrial.strategies import ToolCall, Turn
 from memtrial.strategies.engine.history import History
 from memtrial.strategies.messages.turn import NO_RULES, Role, Rules
 
-VERSION = 3
+VERSION = 4
 
 Text = Annotated[str, msgspec.Meta(max_length=MESSAGE_CHARACTERS)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -55,6 +55,7 @@ class _Turn(_Strict):
     rules: Rules | None = None
     topics: tuple[str, ...] = ()
     usage: _Usage | None = None
+    system: Text | None = None
 
 
 class _Fact(_Strict):
@@ -103,7 +104,7 @@ _DIALOGUE_FIELDS = (
     "agent",
     "after_compaction",
 )
-_TURN_FIELDS = [name for name in _Turn.__struct_fields__ if name not in ("topics", "usage", "rules")]
+_TURN_FIELDS = [name for name in _Turn.__struct_fields__ if name not in ("topics", "usage", "rules", "system")]
 
 
 def read(record: Record, reader: DialogueReader) -> Iterator[Logged | Case]:
@@ -112,7 +113,9 @@ def read(record: Record, reader: DialogueReader) -> Iterator[Logged | Case]:
     topics = [turn.topics for turn in written.turns]
     usage = {n: Usage(**msgspec.structs.asdict(turn.usage)) for n, turn in enumerate(written.turns) if turn.usage}
     turns = tuple(history.turns)
-    dialogue = Dialogue(turns=turns, probes=(), **{name: getattr(written, name) for name in _DIALOGUE_FIELDS})
+    systems = tuple((n, turn.system) for n, turn in enumerate(written.turns) if turn.system is not None)
+    fields = {name: getattr(written, name) for name in _DIALOGUE_FIELDS}
+    dialogue = Dialogue(turns=turns, probes=(), later_systems=systems, **fields)
     per_call = written.calls is not None and reader.settings.per != "turn"
     listed = written.calls if per_call else written.probes
     if listed is None:
@@ -203,13 +206,14 @@ def _probe(
 def native_line(case: Case) -> bytes:
     dialogue = case.dialogue
     usage = {position: _Usage(**asdict(own)) for position, own in recorded_usage(dialogue).items()}
-    topics = case.turn_topics or [()] * len(dialogue.turns)
+    topics, systems = case.turn_topics or [()] * len(dialogue.turns), dict(dialogue.later_systems)
     turns = tuple(
         _Turn(
             **{name: getattr(turn, name) for name in _TURN_FIELDS},
             rules=None if turn.rules == _usual_rules(turn.role) else turn.rules,
             topics=topics[n],
             usage=usage.get(n),
+            system=systems.get(n),
         )
         for n, turn in enumerate(dialogue.turns)
     )

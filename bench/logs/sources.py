@@ -18,6 +18,7 @@ from memtrial.logs.limits import BrokenFile, NotALog
 from memtrial.logs.tables import NoHeader, csv_records, sheets
 from memtrial.schema.settings import Settings
 from memtrial.strategies.errors import MemtrialError, first_line
+from memtrial.strategies.timeouts import downloading
 
 _TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".csv", ".tsv")
 _DATA_SUFFIXES = (*_TEXT_SUFFIXES, ".parquet", ".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz", ".xlsx")
@@ -172,7 +173,10 @@ def _dataset(settings: Settings, saved: bool) -> Iterator[Located]:
 
     name = settings.corpus
     try:
-        splits = datasets.load_from_disk(name) if saved else datasets.load_dataset(name, streaming=True)
+        if saved:
+            splits = datasets.load_from_disk(name)
+        else:
+            splits = downloading(f"the dataset {name}", lambda: datasets.load_dataset(name, streaming=True))
         if isinstance(splits, dict):
             if (split := settings.split or (next(iter(splits)) if len(splits) == 1 else None)) not in splits:
                 raise MemtrialError(f"{name} has the splits {', '.join(splits)}: choose one with --split")

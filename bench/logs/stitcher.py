@@ -39,12 +39,17 @@ def _stitch(store: CallStore) -> None:
                 with reader.at(call.place):
                     store.hold(call.position, (reader.file, reader.listed(record, record["messages"])))
         else:
-            chain = chains.chain(node)
-            reader = store.readers[chain.calls[0].file]
-            with reader.at(chain.calls[0].place):
-                store.hold(position, (reader.file, _conversation(chain, store, reader)))
+            _hold(chains.chain(node), position, store)
+    for chain in chains.repeats():
+        _hold(chain, next(store.positions), store)
     if retries := chains.retries():
         store.notes["repeated requests were taken as retries"] += retries
+
+
+def _hold(chain: Chain, position: int, store: CallStore) -> None:
+    reader = store.readers[chain.calls[0].file]
+    with reader.at(chain.calls[0].place):
+        store.hold(position, (reader.file, _conversation(chain, store, reader)))
 
 
 def _conversation(chain: Chain, store: CallStore, reader: DialogueReader) -> Logged:
@@ -54,8 +59,6 @@ def _conversation(chain: Chain, store: CallStore, reader: DialogueReader) -> Log
     reader.notes["model calls were stitched into conversations"] += len(chain.calls)
     if chain.trimmed:
         reader.notes["conversations that the application trims were stitched by overlap"] += 1
-    if any(call.system_keys != opening.system_keys for call in chain.calls):
-        reader.notes["conversations whose system prompt changes keep the first one"] += 1
     if chain.borrowed:
         reader.notes["side calls and abandoned branches are conversations of their own"] += 1
     logged = reader.logged(chain.session or opening.trace, [*map(store.entry, opening.system), *entries], tools)
@@ -64,7 +67,14 @@ def _conversation(chain: Chain, store: CallStore, reader: DialogueReader) -> Log
         for (before, call), last in zip(pairwise(chain.calls), last_sent[1:], strict=True)
         if last and (change := first_change(before, call, store))
     }
-    return replace(logged, dialogue=replace(logged.dialogue, prompt_changes=changes), borrowed=chain.borrowed)
+    positions = {turn.id: position for position, turn in enumerate(logged.dialogue.turns)}
+    systems = tuple(
+        (positions[last.turn.id], "\n\n".join(store.get(blob)[0].turn.text for blob, _, _ in call.system))
+        for (before, call), last in zip(pairwise(chain.calls), last_sent[1:], strict=True)
+        if call.system_keys != before.system_keys and last and last.turn.id in positions
+    )
+    dialogue = replace(logged.dialogue, prompt_changes=changes, later_systems=systems)
+    return replace(logged, dialogue=dialogue, borrowed=chain.borrowed)
 
 
 def _entries(chain: Chain, store: CallStore) -> tuple[list[Entry], list[Entry | None]]:

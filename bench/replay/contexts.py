@@ -86,10 +86,16 @@ def _replay_here(arms: Arms, arm: Arm, case: Case) -> bytes | StrategyFailure:
 
 def measure_sizes(case: Case, count_tokens: TokenCounter, *, dates: bool = False) -> Sizes:
     dialogue = case.dialogue
-    preamble = sum(count_tokens(text) + MESSAGE_OVERHEAD for text in (dialogue.system, dialogue.tools) if text)
+
+    def preamble(system: str) -> int:
+        return sum(count_tokens(text) + MESSAGE_OVERHEAD for text in (system, dialogue.tools) if text)
+
     return Sizes(
         [turn_tokens(turn, count_tokens, dates=dates) for turn in dialogue.turns],
-        [preamble + sum(turn_tokens(turn, count_tokens) for turn in probe.current) for probe in dialogue.probes],
-        preamble,
+        [
+            preamble(dialogue.system_at(probe)) + sum(turn_tokens(turn, count_tokens) for turn in probe.current)
+            for probe in dialogue.probes
+        ],
+        preamble(dialogue.system),
         {position: count_tokens(turn.thinking) for position, turn in enumerate(dialogue.turns) if turn.thinking},
     )

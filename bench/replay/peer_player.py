@@ -27,7 +27,7 @@ class PeerPlayer:
         self.services = services
         self._peer = _as_peer(made, services, dialogue.system)
         self._dialogue = dialogue
-        self._system = [SystemMessage(dialogue.system, id="system")] if dialogue.system else []
+        self._system = dialogue.system
         self._history = History(services.count_tokens)
         self._messages: list[AnyMessage] = []
         self._read = MessageReader()
@@ -46,17 +46,20 @@ class PeerPlayer:
             self._messages.append(_message(turn))
 
     def prompt(self, probe: Probe) -> list[Turn]:
+        self._system = self._dialogue.system_at(probe)
         return self._send(list(probe.current))
 
     def record(self, probe: Probe) -> Record:
         self.observe_until(probe.at)
         observe_usage = self.services.take_usage()
         sent = self.prompt(probe)
-        found = self._attributor.attribute(sent, self._dialogue.system, probe.current, self._loop.pinned(probe.current))
+        found = self._attributor.attribute(sent, self._system, probe.current, self._loop.pinned(probe.current))
         found.note_newest_step(probe.current, current_positions(self._dialogue, probe))
         over_budget = self.services.budget is not None and found.memory_tokens > self.services.budget
+        # A peer may have made a turn's message anew, under another id.
+        identified = [self._history.turns[message] if isinstance(message, int) else message for message in found.sent]
         faults = self._checker.faults(
-            sent, probe.current, found.positions, has_question=found.has_question, over_budget=over_budget
+            identified, probe.current, found.positions, has_question=found.has_question, over_budget=over_budget
         )
         schemas = self.services.count_tokens(self._dialogue.tools) + MESSAGE_OVERHEAD if self._dialogue.tools else 0
         return Record(
@@ -67,7 +70,8 @@ class PeerPlayer:
         self._asked_at = len(self._messages)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            sent = self._peer.send(self._system, self._messages, [_message(turn) for turn in current])
+            system = [SystemMessage(self._system, id="system")] if self._system else []
+            sent = self._peer.send(system, self._messages, [_message(turn) for turn in current])
         # Ids that a peer makes up are random, and would make two runs' records differ.
         known = {turn.id for turn in current}
         turns = map(self._read, sent)

@@ -135,7 +135,7 @@ class Player:
 
     def prompt(self, probe: Probe) -> list[Turn]:
         return assemble(
-            self._dialogue.system, self._turns, self.context(probe), probe.current, dates=self.services.dates
+            self._dialogue.system_at(probe), self._turns, self.context(probe), probe.current, dates=self.services.dates
         )
 
     def record(self, probe: Probe) -> Record:

@@ -259,7 +259,8 @@ def _oldest_that_fits(reader: Reader, sampled: Sampled) -> int:
 
     def fits(start: int) -> bool:
         context = Context(turns=sorted({*pinned, *range(start, probe.at)}))
-        return reader.excess(assemble(dialogue.system, dialogue.turns, context, probe.current), dialogue.tools) <= 1
+        prompt = assemble(dialogue.system_at(probe), dialogue.turns, context, probe.current)
+        return reader.excess(prompt, dialogue.tools) <= 1
 
     return 0 if fits(0) else bisect_left(range(probe.at), True, key=fits)
 

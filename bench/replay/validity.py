@@ -16,9 +16,14 @@ class PromptChecker:
         self._broken_by_history: set[str] = set()
         self._quotes_people = False
         self._sound: Sequence[Turn] = ()
+        self._last_asked = ""
+        self._answers: dict[str, tuple[str, str]] = {}
+        """By a turn's id, those of the turn before it and of the last user's message before it."""
 
     def observe(self, turn: Turn) -> None:
         if turn.role != "system":
+            self._answers[turn.id] = self._last_observed.id, self._last_asked
+            self._last_asked = turn.id if turn.role == "user" else self._last_asked
             self._broken_by_history |= _broken_rules([self._last_observed, turn])
             self._last_observed = turn
             self._quotes_people |= bool(turn.speaker)
@@ -42,12 +47,23 @@ class PromptChecker:
             "orphaned_tool_messages": _has_orphan(new),
             "question_missing": not has_question,
             "order_broken": positions != sorted(positions),
+            "misplaced_replies": self._has_misplaced_reply(sent[max(0, known - 1) :], current[0]),
             "budget_exceeded": over_budget,
             "provider_rules": bool(_broken_rules([sent[known - 1] if known else _OPENING, *new]) - excused),
         }
         faults = tuple(fault for fault, present in found.items() if present)
         self._sound = () if faults or not sent or sent[-1].role == "system" else sent
         return faults
+
+    def _has_misplaced_reply(self, messages: Sequence[Turn], current: Turn) -> bool:
+        """Whether a reply directly follows a turn that it did not answer. Any made-up message marks the gap."""
+        for before, reply in pairwise(message for message in messages if message.role != "system"):
+            if reply.role == "assistant" and before.id in self._answers:
+                newest = self._last_observed.id, self._last_asked
+                answered = newest if reply.id == current.id else self._answers.get(reply.id)
+                if answered and before.id not in answered and not reply.speaker:
+                    return True
+        return False
 
 
 def _broken_rules(messages: Sequence[Turn]) -> set[str]:

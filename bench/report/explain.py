@@ -9,10 +9,8 @@ from memtrial.schema.table import Table, count
 from memtrial.scoring.recall import FactFinder, State
 from memtrial.scoring.replayed import Replayed
 from memtrial.strategies import Turn
-from memtrial.strategies.engine.order import END, Bridge
-from memtrial.strategies.engine.packing import NOTE_SEPARATOR, Context
-from memtrial.strategies.engine.prompt import shown
-from memtrial.strategies.messages.turn import PLACEHOLDER
+from memtrial.strategies.engine.packing import Context
+from memtrial.strategies.engine.prompt import made_up, shown
 
 _BRIEF_CHARACTERS = 160
 _BRIEF_FACTS = 10
@@ -54,6 +52,10 @@ class Explanation:
     @property
     def lost(self) -> list[Fate]:
         return [fact for fact in self.facts if fact.fate != "kept"]
+
+    def without_text(self) -> "Explanation":
+        """For a page that is shared: where each fact was, and what became of it."""
+        return replace(self, question="", prompt=[], facts=[replace(fact, words="", text="") for fact in self.facts])
 
     def brief_tables(self, corpus: str) -> list[Table]:
         """The prompt's ends and evidence, and the lost facts first, with every text cut to a line or two."""
@@ -116,19 +118,17 @@ def explain(replayed: Replayed, probe_id: str, mask: Callable[[str], str]) -> Ex
             return "other"
         return "irrelevant" if set(labels.topics).isdisjoint(case.turn_topics[position]) else "on topic"
 
-    lines = [
-        Line("fixed", role, "", None, text) for role, text in (("tools", dialogue.tools), ("system", dialogue.system))
-    ]
-    lines = [line for line in lines if line.text]
-    if notes := context.notes:
-        text = NOTE_SEPARATOR.join(note.text for note in notes)
-        lines.append(Line("unjudged", "user", "note", sum(note.tokens for note in notes), text))
-    for position in sorted([*context.turns, *context.pinned]):
-        lines += _placeholders(context.bridges.get(position))
+    opening = {"tools": dialogue.tools, "system": dialogue.system_at(probe)}
+    lines = [Line("fixed", role, "", None, text) for role, text in opening.items() if text]
+    positions, recalled = sorted([*context.turns, *context.pinned]), []
+    for position in positions:
         turn, excerpt = shown(dialogue.turns, context, position), context.excerpts.get(position)
         tokens = excerpt.tokens if excerpt else replayed.sizes.turns[position]
-        lines.append(Line(mark(position), "quoted" if turn.speaker else turn.role, turn.id, tokens, turn.content))
-    lines += _placeholders(context.bridges.get(END))
+        recalled.append(Line(mark(position), "quoted" if turn.speaker else turn.role, turn.id, tokens, turn.content))
+    for index, turn, tokens in reversed(made_up(context, positions)):
+        kind, name = ("unjudged", "note") if turn.id == "notes" else ("placeholder", "")
+        recalled.insert(index, Line(kind, turn.role, name, tokens, turn.text))
+    lines += recalled
     ending = "question" if probe.current[0].role == "user" else "newest step"
     lines += [Line(ending, turn.role, turn.id, None, turn.content) for turn in probe.current]
     if (sent := replayed.records[number].sent) is not None:
@@ -145,12 +145,6 @@ def explain(replayed: Replayed, probe_id: str, mask: Callable[[str], str]) -> Ex
     lines = [replace(line, text=mask(line.text)) for line in lines]
     facts = [replace(fact, words=mask(fact.words), text=mask(fact.text)) for fact in facts]
     return Explanation(replayed.arm.name, probe_id, mask(question(dialogue, probe)), lines, facts)
-
-
-def _placeholders(bridge: Bridge | None) -> list[Line]:
-    if bridge is None:
-        return []
-    return [Line("placeholder", role, "", bridge.tokens // len(bridge.roles), PLACEHOLDER) for role in bridge.roles]
 
 
 def _peers_own(message: Turn, by_id: dict[str, Line]) -> Line:

@@ -1,5 +1,6 @@
 """Puts the report together, as one self-contained HTML page and as Markdown."""
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -48,7 +49,8 @@ class Opening:
         if advice.forgets:
             yield from ("### What it forgets", escape(advice.forgets))
         for example in self.examples:
-            yield f"- **{escape(example.fact)}** {escape(example.where)}\n\n  > Stated as: {escape(example.quote)}"
+            quote = f"\n\n  > Stated as: {escape(example.quote)}" if example.quote else ""
+            yield f"- **{escape(example.fact)}** {escape(example.where)}{quote}"
         if advice.certainty:
             yield from ("### How sure this is", escape(" ".join(advice.certainty)))
         if advice.lower_limit:
@@ -66,7 +68,7 @@ def opening(advice: Advice, misses: Sequence[Explanation], parts: Parts) -> Open
 
 def _example(miss: Explanation) -> Example:
     fact = miss.lost[0]
-    needed = clipped(fact.words) or f"The answer to: {clipped(miss.question)}"
+    needed = clipped(fact.words) or (f"The answer to: {clipped(miss.question)}" if miss.question else "A fact")
     return Example(needed, fact.quote, f"Stated in {fact.turn}, needed at {miss.probe}, and {fact.fate}.")
 
 
@@ -108,6 +110,21 @@ class Report:
     tables: Sequence[Table]
     plots: dict[str, Plot]
     misses: Sequence[Explanation]
+    quotes: bool
+
+    @property
+    def misses_table(self) -> Table:
+        title, own = f"The worst misses of {self.label(self.misses[0].strategy)}", self.misses
+        if self.quotes:
+            rows = [[miss.probe, miss.question, fact.fate, fact.text[:300]] for miss in own for fact in miss.facts]
+            return Table(title, ["Probe", "Question", "Fact's fate", "Stated as"], rows, (), range(4))
+        command = shlex.join(["memtrial", "explain", "DIR", "--strategy", own[0].strategy, "--probe", own[0].probe])
+        note = (
+            f"This report quotes no message of the log. To read a miss where the run's folder is: {command}. "
+            "memtrial report --quote puts them into the report."
+        )
+        rows = [[miss.probe, fact.turn, fact.fate] for miss in own for fact in miss.lost]
+        return Table(title, ["Probe", "Fact stated in", "Its fate"], rows, [note], range(3))
 
     @property
     def leading_plot(self) -> str:
@@ -133,12 +150,7 @@ class Report:
             *(_plot_markdown(name, plot) for name, plot in self.plots.items() if name != self.leading_plot),
         ]
         if self.misses:
-            rows = [
-                [miss.probe, miss.question, fact.fate, fact.text[:300]] for miss in self.misses for fact in miss.facts
-            ]
-            columns = ["Probe", "Question", "Fact's fate", "Stated as"]
-            title = f"The worst misses of {self.label(self.misses[0].strategy)}"
-            parts.append(markdown(Table(title, columns, rows, (), range(4)), "##"))
+            parts.append(markdown(self.misses_table, "##"))
         return "\n\n".join([*parts, markdown(method_table(self.manifest, self.label), "##")]) + "\n"
 
 

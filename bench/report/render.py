@@ -1,7 +1,9 @@
 """Tables in a terminal, as Markdown and as HTML. Cells are never read as markup, maths or control sequences."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -12,6 +14,7 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from memtrial.schema.inert import InertStream
 from memtrial.schema.masking import masked
 from memtrial.schema.table import Table
 
@@ -39,7 +42,8 @@ def safe_text(text: str, style: str = "") -> Text:
 
 
 def console(*, stderr: bool = False) -> Console:
-    made = Console(stderr=stderr, highlight=False, force_jupyter=False)
+    stream: Any = InertStream(sys.stderr if stderr else sys.stdout)
+    made = Console(file=stream, highlight=False, force_jupyter=False)
     if not made.is_terminal:
         made.width = _WIDTH_IN_A_FILE
     return made

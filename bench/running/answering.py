@@ -114,7 +114,7 @@ def prompt_of(case: Case, probe: Probe, record: Record, *, dates: bool = False) 
     turns = case.dialogue.turns
     if record.sent is not None:
         return [turns[message] if isinstance(message, int) else message for message in record.sent]
-    return assemble(case.dialogue.system, turns, record.context, probe.current, dates=dates)
+    return assemble(case.dialogue.system_at(probe), turns, record.context, probe.current, dates=dates)
 
 
 def _judge(models: Models, question: str, gold: str, answer: str) -> bool | None:
@@ -166,7 +166,7 @@ def act_all(
 
 def _whole_history(case: Case, number: int) -> list[Turn]:
     dialogue, probe = case.dialogue, case.dialogue.probes[number]
-    return assemble(dialogue.system, dialogue.turns, Context(turns=list(range(probe.at))), probe.current)
+    return assemble(dialogue.system_at(probe), dialogue.turns, Context(turns=list(range(probe.at))), probe.current)
 
 
 def _next_action(models: Models, case: Case, number: int, prompt: Sequence[Turn]) -> Answer:

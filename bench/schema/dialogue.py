@@ -1,5 +1,6 @@
 """A corpus's unit: a dialogue, which the replay sees, and its labels, which only scoring and the oracle see."""
 
+from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -73,6 +74,12 @@ class Dialogue:
     """Whether its first call is the first since the agent replaced its history with a summary."""
     prompt_changes: dict[str, PromptChange] = field(default_factory=dict, hash=False)
     """Where a log of whole requests shows that one did not just extend the one before. By the id of its last turn."""
+    later_systems: tuple[tuple[int, str], ...] = ()
+    """Each system prompt after the first, with the position of the turn that ends the first request to have it."""
+
+    def system_at(self, probe: Probe) -> str:
+        changes = bisect_left(self.later_systems, (probe.at + len(probe.current),))
+        return self.later_systems[changes - 1][1] if changes else self.system
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,8 @@ from typing import Any, Literal
 import msgspec
 
 FILE_NAME = "manifest.json"
+LOCAL_FILES, CHECKPOINTS, HUB_DATASET = "local files", "LangGraph checkpoints", "a Hugging Face dataset"
+"""The credits of corpora that are not built in."""
 Unit = Literal["call", "turn", "probe"]
 """What a request is: a model call, a user's turn, or one of the corpus's own probes."""
 
@@ -65,6 +67,10 @@ class CorpusInfo:
     @property
     def misses_most_calls(self) -> bool:
         return self.per != "call" and self.loop_calls > self.calls / 2
+
+    @property
+    def is_users_own(self) -> bool:
+        return self.credit in (LOCAL_FILES, CHECKPOINTS, HUB_DATASET)
 
     @property
     def title(self) -> str:

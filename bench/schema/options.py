@@ -188,6 +188,7 @@ class AuditArguments(_Prices, _Files, kw_only=False):
     _: KW_ONLY
     out: Annotated[str | Path | None, "The folder for audit.json and the report. [default: runs/CORPUS-audit]"] = None
     tokenizer: Annotated[str | None, "A hub id, folder, tiktoken encoding or estimate."] = "estimate"
+    quote: Annotated[bool, "Quote whole commands, and the places where a prompt changed."] = False
     progress: bool = False
 
 

@@ -14,7 +14,7 @@ import msgspec
 from memtrial.schema.records import Record
 from memtrial.strategies import Turn
 from memtrial.strategies.engine.history import Fragment
-from memtrial.strategies.engine.order import Bridge
+from memtrial.strategies.engine.order import Gap
 
 T = TypeVar("T", bound=Hashable)
 
@@ -32,7 +32,7 @@ class _Step(msgspec.Struct, array_like=True):
     dropped_excerpts: list[int]
     sent: Edit | None
     """A negative number -n stands for the nth of `messages`."""
-    new_bridges: dict[int, Bridge] = {}
+    new_bridges: dict[int, Gap] = {}
     dropped_bridges: list[int] = []
 
 
@@ -52,7 +52,7 @@ def encode_records(records: Iterable[Record]) -> bytes:
     notes: list[int] = []
     sent: list[int] = []
     excerpts: dict[int, Fragment] = {}
-    bridges: dict[int, Bridge] = {}
+    bridges: dict[int, Gap] = {}
     for record in records:
         context = record.context
         new_notes = [_number(fragments, note) for note in context.notes]
@@ -89,7 +89,7 @@ def decode_records(data: bytes) -> list[Record]:
     notes: list[int] = []
     sent: list[int] = []
     excerpts: dict[int, Fragment] = {}
-    bridges: dict[int, Bridge] = {}
+    bridges: dict[int, Gap] = {}
     for step in packed.steps:
         turns, cut, notes = _edited(turns, step.turns), _edited(cut, step.cut), _edited(notes, step.notes)
         sent = _edited(sent, step.sent or [])

@@ -7,7 +7,7 @@ from memtrial.strategies import Turn
 from memtrial.strategies.engine.packing import Context
 
 Status = Literal["ok", "overflow", "failed"]
-MALFORMED = ("orphaned_tool_messages", "question_missing", "order_broken")
+MALFORMED = ("orphaned_tool_messages", "question_missing", "order_broken", "misplaced_replies")
 FAULTS = (*MALFORMED, "budget_exceeded")
 """What the key `invalid_prompts` counts."""
 PROVIDER_RULES = "provider_rules"

@@ -89,6 +89,7 @@ class Row(_Indexable, frozen=True, kw_only=True):
     orphaned_tool_messages: float | None = None
     question_missing: float | None = None
     order_broken: float | None = None
+    misplaced_replies: float | None = None
     budget_exceeded: float | None = None
     malformed_prompts: float | None = None
     provider_rules: float | None = None

@@ -38,6 +38,8 @@ class Call(NamedTuple):
     output: float
     output_was_counted: bool
     """Though the log has a count."""
+    has_new_system: bool
+    """Whether its system prompt differs from that of the call before."""
     anchor: Anchor | None = None
 
 
@@ -70,7 +72,9 @@ class Calls:
         prompt = call.anchor.prompt(size) if call.anchor else size + self.hidden
         if call.anchor and self.follows_recorded_cache:
             return call.anchor.tokens(cache, size, shared, call.price, call.hour_share), prompt
-        if shared is None and call.opening_is_cached:
+        if call.has_new_system:
+            shared = None
+        elif shared is None and call.opening_is_cached:
             shared = cache.tokens_before(0)
         # The hidden part leads every prompt, so it is shared too.
         read = 0 if shared is None else call.price.cacheable(max(0, int(prompt - size + min(shared, size) + 1e-6)))
@@ -155,7 +159,9 @@ class Log:
                 earlier = bisect_left(times, (now, dialogue.id))
                 is_cached = earlier > 0 and now - times[earlier - 1][0] <= (price.cache_minutes or _FOREVER)
                 is_cached = is_cached and times[earlier - 1][1] != dialogue.id
-            yield Call(probe, price, hour_share, minute, anchored and is_cached, *self._output(dialogue, sizes, probe))
+            is_new = number > 0 and dialogue.system_at(probe) != dialogue.system_at(dialogue.probes[number - 1])
+            output = self._output(dialogue, sizes, probe)
+            yield Call(probe, price, hour_share, minute, anchored and is_cached, *output, is_new)
 
     def _output(self, dialogue: Dialogue, sizes: Sizes, probe: Probe) -> tuple[float, bool]:
         """The recorded count, which includes reasoning, unless it is missing or the reply plainly holds more."""

@@ -14,15 +14,14 @@ from memtrial.scoring.thinking import Thinking
 from memtrial.strategies import Turn
 from memtrial.strategies.engine.breakpoints import LOOK_BACK, Breakpoints, reaches
 from memtrial.strategies.engine.history import Fragment
-from memtrial.strategies.engine.order import END, Bridge
+from memtrial.strategies.engine.order import END, Gap
 from memtrial.strategies.engine.packing import Context
-from memtrial.strategies.messages.turn import PLACEHOLDER
+from memtrial.strategies.engine.prompt import made_up
 
 _Key = tuple[int | str, Fragment | None]
 """A turn's position or a made-up message's role, and the text that stands there if it is not the turn's own."""
 _WITH_THINKING = Fragment("", -1)
 """In a key: the whole turn, and its thinking too."""
-_MADE_UP = {"user": Turn("", "user", PLACEHOLDER), "assistant": Turn("", "assistant", PLACEHOLDER)}
 
 
 def shared_prefix(dialogue: Dialogue, sizes: Sizes, records: Sequence[Record], number: int) -> int:
@@ -51,12 +50,12 @@ def shared_prefix(dialogue: Dialogue, sizes: Sizes, records: Sequence[Record], n
     # The first turns that differ may be led by the same placeholders.
     old_bridge = bridges_before.get(sent_before[len(same)]) if len(same) < len(sent_before) else None
     new_bridge = bridges_now.get(sent_now[len(same)]) if len(same) < len(sent_now) else None
-    if old_bridge and new_bridge:
+    if old_bridge and new_bridge and new_bridge.roles:
         shared += new_bridge.tokens * common_length(old_bridge.roles, new_bridge.roles) // len(new_bridge.roles)
     return shared
 
 
-def bridges_by_position(probe: Probe, context: Context) -> dict[int, Bridge]:
+def bridges_by_position(probe: Probe, context: Context) -> dict[int, Gap]:
     """By the position that they precede: one call's end is history at the next."""
     return {probe.at if after == END else after: bridge for after, bridge in context.bridges.items()}
 
@@ -220,19 +219,14 @@ def _prompt(dialogue: Dialogue, probe: Probe, record: Record) -> _Prompt:
     keys: list[_Key] = list(zip(sent, map(context.excerpts.get, sent), strict=True))
     turns = list(map(dialogue.turns.__getitem__, sent))
     shortened = bisect_left(sent, max(context.excerpts)) + 1 if context.excerpts else 0
-    made_up: list[tuple[int, str, Fragment]] = []
-    if record.sent is not None:
-        made_up += [(0, "user", note) for note in context.notes]
-    elif context.notes:
+    if record.sent is None:
+        added = made_up(context, sent[: len(context.turns) + len(context.pinned)])
+    else:
         # Our notes are one message, and a peer's are one each.
-        text = "\n".join(note.text for note in context.notes)
-        made_up.append((0, "user", Fragment(text, sum(note.tokens for note in context.notes))))
-    for after, bridge in sorted(bridges_by_position(probe, context).items()):
-        placeholder = Fragment(PLACEHOLDER, bridge.tokens // len(bridge.roles))
-        made_up += [(bisect_left(sent, after), role, placeholder) for role in bridge.roles]
-    for index, role, fragment in reversed(made_up):
-        keys.insert(index, (role, fragment))
-        turns.insert(index, _MADE_UP[role])
+        added = [(0, Turn("", "user", note.text), note.tokens) for note in context.notes]
+    for index, turn, tokens in reversed(added):
+        keys.insert(index, (turn.role, Fragment(turn.text, tokens)))
+        turns.insert(index, turn)
         sent.insert(index, sent[index] if index < len(sent) else probe.at)
         shortened += index < shortened
     return _Prompt(keys, turns, sent, shortened)

@@ -133,6 +133,7 @@ class Score(NamedTuple):
     orphaned_tool_messages: float
     question_missing: float
     order_broken: float
+    misplaced_replies: float
     budget_exceeded: float
     name_recall: float
     line_recall: float

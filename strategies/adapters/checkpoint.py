@@ -1,8 +1,4 @@
-"""What the middleware keeps in a thread's checkpoint.
-
-The evidence is a list of the messages that travels in the checkpoint with them. A history that comes without its
-checkpoint, or from another agent, comes without the list too, and so proves nothing.
-"""
+"""What the middleware keeps in a thread's checkpoint."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -23,13 +19,12 @@ from memtrial.strategies.messages.turn import Turn
 STATE_VERSION = 2
 """Adds `last_call`. A state without one is written as version 1."""
 _CALL_FIELDS = get_type_hints(LastCall)
-_KEPT_BY_A_TRIM = 2
-"""A trim may spare so many opening messages: the system prompt and the task."""
 
 
 class MemoryState(AgentState[Any]):
     memtrial: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
     memtrial_seen: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
+    memtrial_authors: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
 
 
 class Saved(BaseModel):
@@ -67,7 +62,21 @@ def saved_in(state: Mapping[str, Any]) -> Saved:
         raise MemtrialError("this thread's checkpoint has a memtrial state that can't be read") from None
 
 
+class Authors(BaseModel):
+    """The state's `memtrial_authors`."""
+
+    version: Literal[1] = 1
+    by_message: dict[str, str] = {}
+    """By the id of a user's message, whose it is. Empty where that is not known."""
+
+    @classmethod
+    def of(cls, state: Mapping[str, Any]) -> dict[str, str]:
+        return cls.model_validate(state.get("memtrial_authors") or {}).by_message
+
+
 class SeenMessages(BaseModel):
+    """The state's `memtrial_seen`. A history that comes without its checkpoint lacks it, and so deletes nothing."""
+
     version: Literal[1] = 1
     digests: dict[str, list[str]] = {}
     """By message id, in order: its own digest, then those that it has as part of a step in text."""
@@ -76,23 +85,6 @@ class SeenMessages(BaseModel):
     to_delete: list[str] = []
     """Kept until the store has taken the deletion."""
 
-    def followed_by(self, messages: Sequence[AnyMessage], *, starting: bool, actions_in_text: bool) -> "SeenMessages":
-        now = _digests(messages, actions_in_text=actions_in_text)
-        gone = [id_ for id_, digests in self.digests.items() if id_ in now and now[id_][:1] != digests[:1]]
-        # What leaves during a run is other middleware making room.
-        if starting and not self._trimmed_to(list(now)):
-            gone += [id_ for id_ in self.digests if id_ not in now]
-        doomed = {*self.to_delete, *(digest for id_ in gone for digest in self.digests[id_])}
-        standing = {digest for digests in now.values() for digest in digests}
-        return SeenMessages(digests=now, running=starting, to_delete=sorted(doomed - standing))
-
-    def _trimmed_to(self, ids: list[str]) -> bool:
-        present = set(ids)
-        summary_in_front = bool(ids) and ids[0] not in self.digests and not present.isdisjoint(self.digests)
-        oldest_left = not present.issuperset(list(self.digests)[: _KEPT_BY_A_TRIM + 1])
-        # A run that never ended may have been trimmed before it failed.
-        return oldest_left and (summary_in_front or self.running)
-
 
 def readable_turns(message: AnyMessage) -> list[Turn]:
     with suppress(MemtrialError):
@@ -100,7 +92,8 @@ def readable_turns(message: AnyMessage) -> list[Turn]:
     return []
 
 
-def _digests(messages: Sequence[AnyMessage], *, actions_in_text: bool) -> dict[str, list[str]]:
+def digests_of(messages: Sequence[AnyMessage], *, actions_in_text: bool) -> dict[str, list[str]]:
+    """As `SeenMessages` holds them."""
     read = [readable_turns(message) for message in messages]
     digests = [[digest_of(turn) for turn in turns] for turns in read]
     if actions_in_text:

@@ -10,7 +10,6 @@ from pydantic import PrivateAttr
 from memtrial.strategies.adapters.threads import ThreadConversation
 from memtrial.strategies.engine.config import Config
 from memtrial.strategies.errors import MemtrialError
-from memtrial.strategies.messages.turn import PLACEHOLDER
 from memtrial.strategies.text.tokenizers import TokenCounter
 
 try:
@@ -52,12 +51,7 @@ class ChainMemory(BaseMemory):
     def load_memory_variables(self, inputs: dict[str, Any]) -> dict[str, Any]:
         question = HumanMessage(self._text(inputs, self.input_key, "input") if inputs else "")
         recalled = self._conversation.prepare([*self._messages, question])[:-1]
-        if self.return_messages:
-            return {self.memory_key: recalled}
-        # Placeholders keep the order of roles, which text doesn't need.
-        own = set(map(id, self._messages))
-        said = [message for message in recalled if message.content != PLACEHOLDER or id(message) in own]
-        return {self.memory_key: get_buffer_string(said)}
+        return {self.memory_key: recalled if self.return_messages else get_buffer_string(recalled)}
 
     def save_context(self, inputs: dict[str, Any], outputs: dict[str, str]) -> None:
         asked, answered = self._text(inputs, self.input_key, "input"), self._text(outputs, self.output_key, "output")

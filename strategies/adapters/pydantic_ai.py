@@ -7,7 +7,8 @@ from pydantic_ai import RunContext
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models import ModelRequestContext
 
-from memtrial.strategies.adapters.refusals import refuse_server_history, require_messages_only, server_side_setting
+from memtrial.strategies.adapters.model_settings import has_unbound_thinking, server_side_setting
+from memtrial.strategies.adapters.refusals import refuse_server_history, require_messages_only
 from memtrial.strategies.engine.conversation import Conversation
 
 
@@ -27,6 +28,7 @@ class PydanticAIMemory(AbstractCapability[Any]):
         # Some settings, such as a WebSocket transport, turn others on.
         in_effect, _ = model.prepare_request(settings, request_context.model_request_parameters)
         refuse_server_history(self.conversation._config, server_side_setting(None, in_effect or {}))
+        self.conversation.unbound_thinking = has_unbound_thinking(None, in_effect or {})
         # Not `process_history`, whose result replaces the run's history: what one call left out would be lost.
         return replace(request_context, messages=await self.conversation.aprepare(request_context.messages))
 

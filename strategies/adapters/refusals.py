@@ -1,20 +1,11 @@
 """Set-ups in which an adapter could not do what it promises."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from memtrial.strategies.engine.config import Config
 from memtrial.strategies.engine.conversation import Conversation
 from memtrial.strategies.errors import MemtrialError
-
-_SETTINGS = (
-    "use_previous_response_id",
-    "previous_response_id",
-    "openai_previous_response_id",
-    "previous_interaction_id",
-    "conversation",
-    "openai_conversation_id",
-)
 
 
 def refuse_server_history(config: Config, setting: str | None) -> None:
@@ -26,16 +17,12 @@ def refuse_server_history(config: Config, setting: str | None) -> None:
         )
 
 
-def server_side_setting(model: object, model_settings: Mapping[str, Any]) -> str | None:
-    """The name of one that is on: in the request, on the model, or bound to it."""
-    places: list[object] = [model_settings]
-    while model is not None:
-        fields = getattr(model, "__dict__", {})
-        places += [fields, fields.get("kwargs"), fields.get("model_kwargs")]
-        # `bind` wraps a model as `bound`, and `with_fallbacks` as `runnable`.
-        model = fields.get("bound", fields.get("runnable"))
-    places += [place.get("extra_body") for place in places if isinstance(place, Mapping)]
-    return next((name for place in places if isinstance(place, Mapping) for name in _SETTINGS if place.get(name)), None)
+def refuse_shifted_ids(config: Config, messages: Sequence[Any], state: Mapping[str, Any]) -> None:
+    """A stub's id is its place in the request, and the fetch tool looks that up in the state."""
+    if config.offers_fetch and any(sent.id != kept.id for sent, kept in zip(messages, state["messages"], strict=False)):
+        raise MemtrialError(
+            "with fetch=true, list MemoryMiddleware before any middleware that adds or drops messages for one call"
+        )
 
 
 def require_messages_only(conversation: object, adapter: str) -> None:

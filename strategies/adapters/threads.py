@@ -10,7 +10,10 @@ from threading import Lock
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AnyMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.config import get_config
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.runtime import Runtime
 
 from memtrial.strategies.engine import thinking
@@ -81,6 +84,7 @@ class Thread(NamedTuple):
 class CachedThread:
     thread: Thread
     conversation: ThreadConversation
+    checkpointer: BaseCheckpointSaver[Any] | None
     characters: int = 0
 
 
@@ -118,12 +122,14 @@ class ThreadCache:
                 cached.characters = characters
                 self._shrink()
 
-    def drop(self, doomed: Callable[[Thread], bool]) -> list[Thread]:
+    def all(self) -> list[CachedThread]:
         with self._lock:
-            threads = list(filter(doomed, self._threads))
-            for thread in threads:
+            return list(self._threads.values())
+
+    def drop(self, doomed: Callable[[Thread], bool]) -> None:
+        with self._lock:
+            for thread in list(filter(doomed, self._threads)):
                 self._remove(thread)
-        return threads
 
     def _shrink(self) -> None:
         while len(self._threads) > self._max_threads or (
@@ -151,7 +157,20 @@ def thread_of(messages: Sequence[AnyMessage], runtime: Runtime[Any], config: Con
     if store is None or not user:
         warnings.warn(_NOT_SHARED, stacklevel=1)
         return Thread(name, history, user, None)
-    return Thread(name, history, user, LongTerm(store, user, name or NO_THREAD, config.embedder_and_name[1]))
+    checkpointed = name is not None and current_checkpoint()[0] is not None
+    place = LongTerm(store, user, name or NO_THREAD, config.embedder_and_name[1], checkpointed=checkpointed)
+    return Thread(name, history, user, place)
+
+
+def current_checkpoint() -> tuple[BaseCheckpointSaver[Any] | None, RunnableConfig]:
+    """The running agent's checkpointer, and the address of the checkpoint that this step began from."""
+    given = _configurable()
+    saver, graph = given.get(CONFIG_KEY_CHECKPOINTER), str(given.get("checkpoint_ns", "")).rpartition("|")[0]
+    step = given.get("checkpoint_map", {}).get(graph)
+    address: RunnableConfig = {
+        "configurable": {"thread_id": thread_id(), "checkpoint_ns": graph, "checkpoint_id": step}
+    }
+    return saver if isinstance(saver, BaseCheckpointSaver) else None, address
 
 
 def thread_id() -> str | None:

@@ -12,15 +12,16 @@ from pydantic import Field
 from memtrial.strategies import Excerpt, Note, Query, Selection, Services, Strategy, Tuned, Turn, Whole, pieces
 from memtrial.strategies.engine.services import MESSAGE_OVERHEAD
 from memtrial.strategies.errors import MemtrialError, first_line
-from memtrial.strategies.messages.turn import PLACEHOLDER
+from memtrial.strategies.messages.turn import NAME_TAG, PLACEHOLDER
 from memtrial.strategies.text.cues import importance, intents
 from memtrial.strategies.text.entities import entities
 from memtrial.strategies.text.model_text import CHARACTERS_PER_TOKEN_AT_MOST, shortened, without_reasoning
+from memtrial.strategies.text.words import terms
 
 _log = logging.getLogger(__name__)
 _PROMPT = """Update the summary of a conversation with its new messages. Keep names, numbers, identifiers and dates, \
 whatever the user asked to have remembered, configuration changes and errors. Use the conversation's language. \
-Reply with the summary alone.
+Reply with the summary alone.{length}
 
 Summary so far:
 {summary}
@@ -151,6 +152,8 @@ class ModelSummariser:
     _SMALLEST_INPUT = 1000
     _CALLS_PER_UPDATE = 4
     _STUB_TOKENS = 40
+    _CARRIED_ON = 0.4
+    """A reply replaces the summary only if it has this share of the summary's words."""
 
     def __init__(self, services: Services, tokens: int) -> None:
         services.require_chat()
@@ -160,6 +163,7 @@ class ModelSummariser:
         self._important = ExtractiveSummariser(services, tokens - self._reply_tokens, important_only=True)
         self._input_tokens = self._LARGEST_INPUT
         self._summary = ""
+        self._length = ""
 
     def fold(self, turns: Sequence[Turn]) -> int:
         """A backlog is taken in parts, and a long one over several updates."""
@@ -182,8 +186,8 @@ class ModelSummariser:
         if not self._summary:
             return important
         count_tokens = self._services.count_tokens
-        # A gap in the prompt may take a placeholder: one for each sentence, and two before the last exchange.
-        placeholders = (len(important) + 2) * (count_tokens(PLACEHOLDER) + MESSAGE_OVERHEAD)
+        # A gap in the prompt may take two placeholders: before each sentence, and before the last exchange.
+        placeholders = 2 * (len(important) + 1) * (count_tokens(PLACEHOLDER) + MESSAGE_OVERHEAD)
         room = min(self._tokens, self._left(after) - placeholders) - self._important.tokens_used - MESSAGE_OVERHEAD
         note = shortened(_HEADING + self._summary, room, count_tokens)
         return [*important, Note(note)] if note.startswith(_HEADING) else important
@@ -196,7 +200,8 @@ class ModelSummariser:
         lines: list[str] = []
         used = 0
         for turn in turns:
-            whole = turn.content if turn.speaker else f"{turn.role}: {turn.content}"
+            who = f"{turn.tags[NAME_TAG]} ({turn.role})" if NAME_TAG in turn.tags else turn.role
+            whole = turn.content if turn.speaker else f"{who}: {turn.content}"
             line = shortened(whole, self._input_tokens, self._services.count_tokens)
             tokens = self._services.count_tokens(line) + 1
             if lines and used + tokens > self._input_tokens:
@@ -206,21 +211,24 @@ class ModelSummariser:
         return lines, used
 
     def _update(self, messages: str) -> bool:
-        prompt = _PROMPT.format(summary=self._summary or "(none)", messages=messages)
+        prompt = _PROMPT.format(summary=self._summary or "(none)", messages=messages, length=self._length)
         try:
-            updated = without_reasoning(self._services.complete(prompt, self._reply_tokens))
+            if not (reply := without_reasoning(self._services.complete(prompt, self._reply_tokens, whole=True))):
+                raise ValueError("the reply had no text, or only reasoning")
         except MemtrialError:
             raise
         except Exception as error:
             _log.warning("A summary update failed, so its turns stay whole: %s", first_line(error))
-            updated = ""
-        else:
-            if not updated:
-                _log.warning("A summary update gave no text, or only reasoning, so its turns stay whole")
-        if not updated:
             self._services.charge(llm_failures=1)
+            # It may have been cut off. Half a word for each token leaves room in any language.
+            self._length = f" Use at most {self._reply_tokens // 2 + 1} words."
             return False
-        self._summary = shortened(updated, self._LONGEST_SUMMARY, self._services.count_tokens)
+        if _share_in(reply, self._summary) < self._CARRIED_ON:
+            # It may sum up the new messages alone. Anything else, such as "Nothing to add", is no summary.
+            if _share_in(messages, reply) < self._CARRIED_ON:
+                return False
+            reply = f"{self._summary}\n{reply}"
+        self._summary = shortened(reply, self._LONGEST_SUMMARY, self._services.count_tokens)
         return True
 
     def _left(self, after: Sequence[Turn]) -> int:
@@ -236,3 +244,9 @@ class ModelSummariser:
             if turn.tool_calls or turn.role == "tool":
                 left -= self._STUB_TOKENS * max(1, len(turn.tool_calls))
         return left
+
+
+def _share_in(text: str, source: str) -> float:
+    """The share of the source's words that the text has too."""
+    words = set(terms(source))
+    return len(words.intersection(terms(text))) / len(words) if words else 1.0

@@ -1,6 +1,7 @@
 import sys
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Annotated
 
 from pydantic import Field
@@ -11,7 +12,7 @@ from memtrial.strategies.engine.selection import Recent
 
 
 class Window(Strategy):
-    """The last messages or tokens, starting on a user turn or, if none is within reach, on a step.
+    """The last messages or tokens, from a user's message on. An exchange that is too long loses its middle.
 
     A call or a result that is too large for it is a stub.
     """
@@ -44,11 +45,21 @@ class Window(Strategy):
             self._steps.positions.append(len(self._turns))
         self._turns.append(Whole(turn.id))
         self._tokens_before.append(self._tokens_before[-1] + self._size(turn))
+        needed, wanted = (self._first_within(self._messages * s, self._tokens * s) for s in (1, self._kept_share))
         for starts in (self._users, self._steps):
-            starts.advance(self._first_within(1), self._first_within(self._kept_share))
+            starts.advance(needed, wanted)
 
     def recall(self, query: Query) -> Iterator[Whole | Stub]:
         start = self._steps.chosen if self._users.chosen is None else self._users.chosen
+        if self._users.chosen is None and self._users.positions and not query.step:
+            # The last exchange is too long for the window. Its request and its end count for more than its middle.
+            asked = self._users.positions[-1]
+            room = self._tokens - (self._tokens_before[asked + 1] - self._tokens_before[asked])
+            first = max(asked + 1, self._first_within(self._messages - 1, room))
+            ending = self._steps.positions[bisect_left(self._steps.positions, first) :]
+            if room >= 0 and (ending or start is None):
+                newest = Recent(self._turns, ending[0] if ending else len(self._turns), self._stubs)
+                return chain(islice(newest, 1), [self._turns[asked]], newest)
         return Recent(self._turns, len(self._turns) if start is None else start, self._stubs)
 
     def _size(self, turn: Turn) -> int:
@@ -62,11 +73,8 @@ class Window(Strategy):
         stub = stub_fragment(turn, tokens, self._stubs[turn.id], self._services.count_tokens)
         return stub.tokens if stub else tokens
 
-    def _first_within(self, share: float) -> float:
-        return max(
-            len(self._turns) - self._messages * share,
-            bisect_left(self._tokens_before, self._tokens_before[-1] - self._tokens * share),
-        )
+    def _first_within(self, messages: float, tokens: float) -> float:
+        return max(len(self._turns) - messages, bisect_left(self._tokens_before, self._tokens_before[-1] - tokens))
 
 
 class _Starts:

@@ -16,6 +16,7 @@ from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.messages.cache_marks import Ttl
 from memtrial.strategies.text.embedders import MINILM_INT8, Embedder, named_embedder
 from memtrial.strategies.text.tokenizers import ESTIMATE, TokenCounter, bounded, load_tokenizer
+from memtrial.strategies.timeouts import within
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -103,6 +104,10 @@ class Config:
     @property
     def time_limit(self) -> float | None:
         return None if self.strict else self.timeout
+
+    def in_time(self, work: Callable[[], Made], of: str = "the store") -> Made:
+        """Raises `TimeoutError` past the time limit. A memory that hangs holds up no memory of another kind."""
+        return within(self.time_limit, work, (of, self.strategy, self.embedder_and_name[1], self.timeout))
 
     @property
     def uses_long_term(self) -> bool:

@@ -26,7 +26,7 @@ from memtrial.strategies.messages.codecs import sendable
 from memtrial.strategies.messages.openai_responses import scatter
 from memtrial.strategies.messages.turn import Turn
 from memtrial.strategies.text.tokenizers import or_estimate
-from memtrial.strategies.timeouts import in_background, within
+from memtrial.strategies.timeouts import in_background
 
 Given = TypeVar("Given")
 T = TypeVar("T")
@@ -72,6 +72,8 @@ class Conversation:
     def _open(self, config: Config, long_term: LongTerm | None = None, thread: str | None = None) -> None:
         self._config = config
         self._thread = thread
+        self.unbound_thinking = False
+        """Set by an adapter whose request shows that `keep_thinking` is right."""
         self._sizes = TurnSizes(or_estimate(config.count_tokens))
         self._failure: str | None = None
         self._transcript = self._new_transcript()
@@ -138,14 +140,20 @@ class Conversation:
             self._fallback.release()
         prompt = self._prompts.assemble(turns, context, end, dates=config.dates and recalled is not None)
         if config.shadow:
-            # The reply's thinking is bound to the whole history, which matters once shadow mode is switched off.
-            self._last_call = thinking.describe(turns, len(turns), 0) if self._transcript.thinking else None
-            return list(map(sendable, messages)), context
+            return self._whole_history(messages, turns), context
         failure = self._failure
         thinking_from = self._thinking_from(prompt, turns, end, context, fell_back=recalled is None)
         # A failure in there costs only thinking, and is no fallback.
         self._failure = failure
         return self._transcript.messages_for(prompt, messages, thinking_from), context
+
+    def _whole_history(self, messages: Sequence[Any], turns: list[Turn]) -> list[Any]:
+        """For shadow mode. It lacks only the thinking that was made on a cut prompt, before that was switched on."""
+        last, start = self._last_call, 0
+        if last and thinking.precedes(last, turns) and not (self._config.keep_thinking or self.unbound_thinking):
+            start = last["thinking_from"] if thinking.continues(last, turns, turns) else len(turns)
+        self._last_call = thinking.describe(turns, len(turns), start) if self._transcript.thinking else None
+        return self._transcript.messages_for(turns, messages, start) if start else list(map(sendable, messages))
 
     def _from_the_memory(self, work: Callable[[], T]) -> T | None:
         """None if it fails or takes too long. Slow work goes on, so that a later call finds it done."""
@@ -161,7 +169,7 @@ class Conversation:
                 self._remembering.release()
 
         try:
-            return within(config.time_limit, alone)
+            return config.in_time(alone, "the strategy")
         except Exception as error:
             if config.strict:
                 raise
@@ -185,13 +193,13 @@ class Conversation:
     ) -> int:
         """The position from which signed thinking was made on this very prompt, and has room in the budget."""
         config, last, texts = self._config, self._last_call, self._transcript.thinking
-        if not texts or config.keep_thinking:
+        if not texts or config.keep_thinking or self.unbound_thinking:
             # A prompt that the memory would not have chosen must be remembered, as its reply may think.
             self._last_call = thinking.describe(prompt, len(turns), 0) if fell_back else None
             return 0
         if last and thinking.precedes(last, turns):
             start = last["thinking_from"] if thinking.continues(last, prompt, turns) else len(turns)
-        elif fell_back:
+        elif fell_back or (last and last["turns"] > len(turns)):
             start = len(turns)
         elif (
             not config.dates

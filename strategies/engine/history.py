@@ -44,6 +44,10 @@ def stub_fragment(
     return Fragment(text, size, stub=True) if size < tokens and not turn.rules.whole else None
 
 
+def must_be_first(turn: Turn) -> bool:
+    return turn.rules.standing and turn.role != "system"
+
+
 class History:
     def __init__(self, count_tokens: TokenCounter, *, dates: bool = False) -> None:
         self.dates = dates
@@ -59,6 +63,10 @@ class History:
         """Calls that lack a result, and results that lack a call. Providers reject a prompt with either."""
         self.kinds: list[Role] = []
         """Each turn's role. A system turn has that of the turn before it, as the rules of order pass over it."""
+        self.last_spoken = [-1]
+        """For each position, and for the end: the latest turn before it that is no system message."""
+        self.last_asked = [-1]
+        """Likewise, the latest that is a user's."""
         self.ties: dict[int, set[int]] = {}
         """What a turn is never sent without, beyond the calls and results next to it."""
         self._standing: dict[object, int] = {}
@@ -77,6 +85,8 @@ class History:
         position = self.positions[turn.id] = len(self.turns)
         self.turns.append(turn)
         self.kinds.append(self.kinds[-1] if turn.role == "system" and self.kinds else turn.role)
+        self.last_spoken.append(self.last_spoken[-1] if turn.role == "system" else position)
+        self.last_asked.append(position if turn.role == "user" else self.last_asked[-1])
         self.tokens.append(turn_tokens(turn, self.count_tokens, dates=self.dates))
         self.tokens_before.append(self.tokens_before[-1] + self.tokens[-1])
         if turn.rules.standing:
@@ -85,6 +95,11 @@ class History:
             self._standing[turn.text if is_text else position] = position
         self._tie(turn, position)
         self._pair(turn, position)
+
+    @property
+    def opening(self) -> int:
+        """How many turns nothing may be put before: a provider's own summary must stay in the first message."""
+        return max(self.tool_groups.get(0, [0])) + 1 if self.turns and must_be_first(self.turns[0]) else 0
 
     def always_sent(self, pinned: Sequence[int], current: Sequence[Turn]) -> tuple[list[int], list[int]]:
         """The turns that go whole, outside the budget, and the others that these or `current` can't go without."""

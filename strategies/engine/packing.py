@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse, pairwise, starmap
 
-from memtrial.strategies.engine.history import Fragment, History
-from memtrial.strategies.engine.order import END, NOTES, START, Bridge, Order
+from memtrial.strategies.engine.history import Fragment, History, must_be_first
+from memtrial.strategies.engine.order import END, NOTES, START, Gap, Order
 from memtrial.strategies.engine.selection import Excerpt, Note, Recent, Selection, Stub, Whole
 from memtrial.strategies.engine.services import MESSAGE_OVERHEAD
 from memtrial.strategies.errors import SelectionError
@@ -33,10 +33,12 @@ class Context:
     """The budget was full before the selections ran out."""
     pinned: list[int] = field(default_factory=list)
     """Sent whole, outside the budget, and so not among `turns`: instructions, and the task of a running loop."""
-    bridges: dict[int, Bridge] = field(default_factory=dict)
-    """By the position that they precede, or `END`. Their tokens are among `tokens`."""
+    bridges: dict[int, Gap] = field(default_factory=dict)
+    """The marks of gaps, by the position that they precede, `NOTES` or `END`. Their tokens are among `tokens`."""
     tool_tokens: int = 0
     """Of the schema of a tool that the memory adds. They lead the prompt, outside the budget."""
+    notes_at: int = 0
+    """The position that the notes precede."""
 
 
 def pack(
@@ -61,6 +63,8 @@ def pack(
     for position in needed:
         packer.require(position)
     misfits = 0
+    if follows and not history.turns and must_be_first(follows):
+        selections = ()
     for selection in selections:
         if not packer.add(selection):
             misfits += 1
@@ -91,8 +95,8 @@ def _unbroken_end(
     return Context(tokens, turns, stubs, pinned=list(pinned), bridges=bridges)
 
 
-def _bridges(order: Order | None, sequence: Sequence[int]) -> dict[int, Bridge]:
-    return {after: found for before, after in pairwise(sequence) if order and (found := order.bridge(before, after))}
+def _bridges(order: Order | None, sequence: Sequence[int]) -> dict[int, Gap]:
+    return {after: found for before, after in pairwise(sequence) if order and (found := order.gap(before, after))}
 
 
 class _Packer:
@@ -138,11 +142,13 @@ class _Packer:
 
     def context(self, *, filled: bool) -> Context:
         cut = sorted(position for position in self._cut if position not in self._tokens or position in self._fragments)
-        notes = list(self._notes.values())
-        bridges = _bridges(self._order, [NOTES if notes else START, *self._sequence, END])
-        return Context(
-            self._used, sorted(self._tokens), self._fragments, notes, cut, filled, sorted(self._pinned), bridges
-        )
+        notes, at = list(self._notes.values()), self._notes_index()
+        gaps = _bridges(self._order, [START, *self._sequence[:at], *[NOTES] * bool(notes), *self._sequence[at:], END])
+        turns, pinned, notes_at = sorted(self._tokens), sorted(self._pinned), self._history.opening if notes else 0
+        return Context(self._used, turns, self._fragments, notes, cut, filled, pinned, gaps, notes_at=notes_at)
+
+    def _notes_index(self) -> int:
+        return bisect_left(self._sequence, self._history.opening)
 
     def _position(self, turn_id: str) -> int:
         try:
@@ -181,8 +187,9 @@ class _Packer:
         else:
             tokens = extra = self._history.count_tokens(text) + MESSAGE_OVERHEAD
             if self._order:
-                first = self._sequence[0] if self._sequence else END
-                extra += self._order.tokens(NOTES, first) - self._order.tokens(START, first)
+                at, cost = self._notes_index(), self._order.tokens
+                before, after = [START, *self._sequence, END][at : at + 2]
+                extra += cost(before, NOTES) + cost(NOTES, after) - cost(before, after)
         if self._used + extra > self._budget:
             return False
         self._used += extra
@@ -217,7 +224,8 @@ class _Packer:
         if self._order is None or not new:
             return 0
         first, last = bisect_left(self._sequence, new[0]), bisect_left(self._sequence, new[-1])
-        before = self._sequence[first - 1] if first else NOTES if self._notes else START
+        follows_notes = self._notes and first == self._notes_index()
+        before = NOTES if follows_notes else self._sequence[first - 1] if first else START
         after = self._sequence[last] if last < len(self._sequence) else END
         between = self._sequence[first:last]
         without, with_them = [before, *between, after], [before, *sorted(between + new), after]

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from memtrial.strategies.engine.changes import identical_start
 from memtrial.strategies.engine.history import Fragment
-from memtrial.strategies.engine.order import END
+from memtrial.strategies.engine.order import END, NOTES
 from memtrial.strategies.engine.packing import NOTE_SEPARATOR, Context
 from memtrial.strategies.engine.services import date_prefix
 from memtrial.strategies.messages.turn import PLACEHOLDER, Role, Turn
+from memtrial.strategies.text.pieces import GAP
+
+_GAP_LINE = Turn("gap", "user", GAP)
 
 
 def assemble(
@@ -29,20 +32,36 @@ def assemble(
     With `whole`, excerpts and stubs are not put in, for a caller that needs only the order. With `dates`, a recalled
     turn begins with its date where that changes.
     """
-    messages = [Turn("system", "system", system)] if system else []
-    if context.notes:
-        # A note repeats what users wrote, so it doesn't get the system role's authority.
-        messages.append(Turn("notes", "user", NOTE_SEPARATOR.join(note.text for note in context.notes)))
     positions = sorted([*context.turns, *context.pinned])
     recalled = list(map(turns.__getitem__, positions))
     for position in () if whole else context.excerpts:
         recalled[bisect_left(positions, position)] = shown(turns, context, position)
     if dates:
         recalled = with_dates(recalled, {turns[position].id for position in context.pinned})
-    places = {len(positions) if after == END else bisect_left(positions, after): after for after in context.bridges}
-    for index, after in sorted(places.items(), reverse=True):
-        recalled[index:index] = [_placeholder(after, role) for role in context.bridges[after].roles]
-    return [*messages, *_with_transcripts_quoted(recalled), *current]
+    for index, turn, _ in reversed(made_up(context, positions)):
+        recalled.insert(index, turn)
+    opening = [Turn("system", "system", system)] if system else []
+    return [*opening, *_with_transcripts_quoted(recalled), *current]
+
+
+def made_up(context: Context, positions: Sequence[int]) -> list[tuple[int, Turn, int]]:
+    """The notes and the marks of gaps in order, each with its index among these sent positions and its tokens."""
+
+    def marks(after: int, index: int) -> list[tuple[int, Turn, int]]:
+        if (gap := context.bridges.get(after)) is None:
+            return []
+        turns = [_placeholder(after, role) for role in gap.roles] or [_GAP_LINE]
+        return [(index, turn, gap.tokens // len(turns)) for turn in turns]
+
+    found = []
+    if context.notes:
+        # A note repeats what users wrote, so it doesn't get the system role's authority.
+        note = Turn("notes", "user", NOTE_SEPARATOR.join(note.text for note in context.notes))
+        index = bisect_left(positions, context.notes_at)
+        found = [*marks(NOTES, index), (index, note, sum(note.tokens for note in context.notes))]
+    for after in context.bridges.keys() - {NOTES}:
+        found += marks(after, len(positions) if after == END else bisect_left(positions, after))
+    return sorted(found, key=itemgetter(0))
 
 
 def shown(turns: Sequence[Turn], context: Context, position: int) -> Turn:
@@ -61,7 +80,7 @@ def _with_transcripts_quoted(recalled: list[Turn]) -> list[Turn]:
     if not any(map(attrgetter("speaker"), recalled)):
         return recalled
     messages = []
-    for quoted, run in groupby(recalled, key=lambda turn: bool(turn.speaker)):
+    for quoted, run in groupby(recalled, key=lambda turn: bool(turn.speaker) or turn is _GAP_LINE):
         if quoted:
             messages.append(Turn("transcript", "user", "\n".join(turn.content for turn in run)))
         else:

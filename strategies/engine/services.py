@@ -4,7 +4,7 @@ import sys
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
@@ -33,6 +33,7 @@ ATTACHMENT_TOKENS = 765
 """A 1024 × 1024 image at OpenAI's high detail. Bytes say nothing of what a model is charged."""
 MODEL_USE = ("llm_calls", "llm_failures", "llm_input_tokens", "llm_output_tokens", "embed_calls", "embed_tokens")
 _CHARGEABLE = (*MODEL_USE, "cache_hits", "cache_misses")
+_FINISHED = frozenset({"stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed"})
 _FOR_EMBEDDERS: LRUCache[object, tuple[object, object]] = LRUCache(16)
 _LOCK = threading.Lock()
 
@@ -46,6 +47,10 @@ class LongTerm:
     """Stored beside vectors, so that those of two models are never compared."""
     quoted: set[Address] = field(default_factory=set, compare=False, repr=False)
     """What the memory has quoted. Any part of it may hold that text, so it is rebuilt once one of these is deleted."""
+    withheld: set[str] = field(default_factory=set, compare=False, repr=False)
+    """The digests of the thread's turns that are not this user's to keep, as other people speak in it."""
+    checkpointed: bool = False
+    """Whether a checkpointer holds the thread too."""
 
 
 def private_long_term() -> LongTerm:
@@ -81,6 +86,14 @@ class Completion:
     text: str
     input_tokens: int
     output_tokens: int
+    unfinished: str = ""
+    """Why the reply stopped, if the model did not end it: a refusal, a filter or a limit."""
+
+
+def unfinished(reasons: Iterable[object]) -> str:
+    """Those of a provider's reasons for a reply's end that are not known to mean a whole reply."""
+    words = (word for reason in reasons if reason for word in str(reason).lower().split())
+    return " ".join(word for word in words if word.rpartition(".")[2] not in _FINISHED)
 
 
 class Chat(Protocol):
@@ -98,9 +111,13 @@ class LangChainChat:
         # The tag keeps a summary out of the tokens that LangGraph streams to the user.
         reply = self._model.invoke(prompt, config={"tags": ["nostream"]})
         text = str(reply.text)  # LangChain's subclass of str is not for storing.
+        # Providers name the end differently: finish_reason, stop_reason, stopReason, done_reason, status.
+        ends = [end for key, end in reply.response_metadata.items() if key.lower().endswith(("reason", "status"))]
+        blocks = [block.get("type") for block in reply.content if isinstance(block, dict)]
+        cause = "refusal" if reply.additional_kwargs.get("refusal") or "refusal" in blocks else unfinished(ends)
         if usage := reply.usage_metadata:
-            return Completion(text, usage["input_tokens"], usage["output_tokens"])
-        return Completion(text, self._count_tokens(prompt), self._count_tokens(text))
+            return Completion(text, usage["input_tokens"], usage["output_tokens"], cause)
+        return Completion(text, self._count_tokens(prompt), self._count_tokens(text), cause)
 
 
 class Services:
@@ -179,12 +196,14 @@ class Services:
                 _FOR_EMBEDDERS[key] = known
         return cast(T, known[1])
 
-    def complete(self, prompt: str, max_tokens: int = 256) -> str:
-        """The chat model's reply to one user message."""
+    def complete(self, prompt: str, max_tokens: int = 256, *, whole: bool = False) -> str:
+        """The chat model's reply to one user message. With `whole`, one that was refused or cut off raises."""
         chat = self.require_chat()
         self.charge(llm_calls=1)
         completion = chat.complete(prompt, max_tokens)
         self.charge(llm_input_tokens=completion.input_tokens, llm_output_tokens=completion.output_tokens)
+        if whole and completion.unfinished:
+            raise RuntimeError(f"the reply ended with {completion.unfinished!r}")
         return completion.text
 
     def long_term(self) -> LongTerm:

@@ -28,14 +28,18 @@ class RememberedChat:
 
     def complete(self, prompt: str, max_tokens: int) -> Completion:
         key = hashlib.sha256(f"{len(self._history.turns)}:{prompt}".encode()).hexdigest()[:24]
+        end = f"{key}:unfinished"
         if key in self.known:
             text = self.used[key] = self.known[key]
             if text is None:
                 raise RuntimeError("this call failed when it was first made")
-            return Completion(text, 0, 0)
-        self.used[key] = None
-        completion = self._chat.complete(prompt, max_tokens)
-        self.used[key] = completion.text
+            completion = Completion(text, 0, 0, self.known.get(end) or "")
+        else:
+            self.used[key] = None
+            completion = self._chat.complete(prompt, max_tokens)
+            self.used[key] = completion.text
+        if completion.unfinished:
+            self.used[end] = completion.unfinished
         return completion
 
 
@@ -122,7 +126,10 @@ class ThreadMemory:
 
     def _keep_replies(self, *, complete: bool) -> None:
         if self._chat:
-            used = {key: text for key, text in self._chat.used.items() if text is not None or not self._config.strict}
+            used = dict(self._chat.used)
+            if self._config.strict:
+                # A strict call has raised, and the next one asks again.
+                used = {key: text for key, text in used.items() if text is not None and f"{key}:unfinished" not in used}
             self.replies = used if complete else {**self.replies, **used}
 
     def _check(self, core: ConversationCore) -> None:

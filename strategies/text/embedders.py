@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from memtrial.strategies.errors import MemtrialError, first_line
 from memtrial.strategies.messages.turn import Turn
+from memtrial.strategies.text.hub import load_model, model_file
 from memtrial.strategies.text.limits import embeddable
-from memtrial.strategies.text.tokenizers import model_file
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -114,7 +114,7 @@ class SentenceEmbedder:
         from transformers.utils import logging
 
         logging.disable_progress_bar()
-        self._model = SentenceTransformer(name)
+        self._model = load_model(name, lambda on_disk: SentenceTransformer(name, local_files_only=on_disk))
         self._lock = Lock()  # Its tokenizer is not safe under threads.
 
     def embed(self, texts: Sequence[str]) -> Vectors:

@@ -1,23 +1,18 @@
-"""The units of an excerpt: the records that a text lists, and the sentences and lines of the rest."""
+"""The units of an excerpt: the records that a text lists, its blocks of code, and the sentences of the rest."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Collection, Iterator
+from itertools import starmap
+from operator import attrgetter
 
 from memtrial.strategies.text.caching import remembered
 from memtrial.strategies.text.nested_records import Listing, Piece
 from memtrial.strategies.text.records import find_listings
+from memtrial.strategies.text.sentences import code_blocks, sentences
 
 GAP = "…"
 
-_SENTENCE_END = re.compile(
-    r"""
-      [。！？；][。！？”’」』）]*
-    | [!?][!?]*+(?=[\u3400-\u9fff])
-    | (?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)(?<!\bSt)(?<!\be\.g)(?<!\bi\.e)(?<!^\d)(?<![.!?])[.!?]++["'”’)]*(?=\s)
-    | \n
-    """,
-    re.VERBOSE | re.MULTILINE,
-)
 _MARKER = re.compile(r"\+\d++ more")
 
 
@@ -79,17 +74,17 @@ def _pieces(text: str) -> Iterator[Piece]:
 
 @remembered
 def _layout(text: str) -> tuple[Piece | Listing, ...]:
+    listings = find_listings(text)
+    # A block of code is cut only if it is all records. A listing's own strings may hold anything.
+    starts = [listing.start for listing in listings]
+    blocks: list[Piece | Listing] = [
+        Piece(start, end)
+        for start, end in code_blocks(text)
+        if not (before := bisect_right(starts, start)) or listings[before - 1].end <= start
+    ]
     parts, cursor = list[Piece | Listing](), 0
-    for listing in find_listings(text):
-        parts += [*_sentences(text, cursor, listing.start), listing]
-        cursor = listing.end
-    return (*parts, *_sentences(text, cursor, len(text)))
-
-
-def _sentences(text: str, start: int, end: int) -> Iterator[Piece]:
-    for stop in [*(match.end() for match in _SENTENCE_END.finditer(text, start, end)), end]:
-        sentence = text[start:stop]
-        if stripped := sentence.strip():
-            first = stop - len(sentence.lstrip())
-            yield Piece(first, first + len(stripped))
-        start = stop
+    for block in sorted([*blocks, *listings], key=attrgetter("start")):
+        if block.start >= cursor:
+            parts += [*starmap(Piece, sentences(text, cursor, block.start)), block]
+            cursor = block.end
+    return (*parts, *starmap(Piece, sentences(text, cursor, len(text))))

@@ -2,16 +2,17 @@
 
 import hashlib
 import math
-import re
 from collections.abc import Callable
 from functools import cache, lru_cache
-from pathlib import Path
 from threading import Lock
 
 from cachetools import LRUCache, cached
 
 from memtrial.strategies.errors import MemtrialError, first_line
+from memtrial.strategies.text.estimate import estimate
+from memtrial.strategies.text.hub import model_file
 from memtrial.strategies.text.limits import LONGEST_READ, OPENING
+from memtrial.strategies.timeouts import downloading
 
 TokenCounter = Callable[[str], int]
 ESTIMATE = "estimate"
@@ -21,25 +22,13 @@ _CACHED_TEXTS = 32_768
 _LONGEST_CACHED = 2_000
 _SLICE = 2_000
 _SAMPLES = 32
-_IDEOGRAPH = "[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
-_LIKELY_TOKEN = re.compile(
-    rf"""
-      [ ._(\t-]?(?:[A-Z]?[a-z]{{1,8}}|[A-Z]{{1,4}})
-    | \d{{1,3}}
-    | [ ]?(?:{_IDEOGRAPH}|[\u00c0-\u1fff]{{1,3}})
-    | [ ]?(?:([-=_*#./~])\1{{3,31}}|[!-/:-@\[-`{{-~]{{1,3}})\n*
-    | \s{{1,40}}(?!\S)
-    | [\s\S]
-    """,
-    re.VERBOSE,
-)
 
 
 @cache
 def load_tokenizer(name: str) -> TokenCounter:
     """`ESTIMATE`, a tiktoken encoding, a hub id or a model's folder. Special tokens count as plain text."""
     if name == ESTIMATE:
-        return _remembering(bounded(_estimate))
+        return _remembering(bounded(estimate))
     import tiktoken
 
     try:
@@ -76,31 +65,15 @@ def or_estimate(count: TokenCounter) -> TokenCounter:
         try:
             return count(text)
         except Exception:
-            return _estimate(text)
+            return estimate(text)
 
     return counted
-
-
-def model_file(model: str, name: str) -> str:
-    """A file of a model's folder or hub repository. One that is on disk already costs no request."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    if Path(model).is_dir():
-        return str(Path(model, name))
-    cached = try_to_load_from_cache(model, name)
-    return cached if isinstance(cached, str) else hf_hub_download(model, name)
-
-
-def _estimate(text: str) -> int:
-    """Near o200k_base's count, from the lengths of words and runs. Four ideographs make about three tokens."""
-    ideographs = 0 if text.isascii() else len(re.findall(_IDEOGRAPH, text))
-    return _LIKELY_TOKEN.subn("", text)[1] - ideographs // 4
 
 
 def _tiktoken(name: str) -> TokenCounter:
     import tiktoken
 
-    encoding = tiktoken.get_encoding(name)
+    encoding = downloading(f"tiktoken's vocabulary {name}", lambda: tiktoken.get_encoding(name))
     return lambda text: len(encoding.encode_ordinary(text))
 
 

@@ -6,6 +6,7 @@ import pytest
 from agents import Recorder, WordEmbeddings
 from helpers import count_words
 from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
 from langchain_core.messages import AIMessage, convert_to_messages
 
 import memtrial
@@ -97,9 +98,19 @@ def test_a_vector_that_is_no_number_fails_the_memory(value):
 
 
 @pytest.mark.parametrize("as_messages", [False, True])
-def test_a_chains_history_has_placeholders_only_as_messages(as_messages):
-    memory = memtrial.ChainMemory("bm25", 18, tokenizer=count_words, return_messages=as_messages)
+def test_a_chains_history_shows_its_gaps(as_messages):
+    memory = memtrial.ChainMemory("bm25", 24, tokenizer=count_words, return_messages=as_messages)
     for city in ("Paris", "Rome", "Oslo"):
         memory.save_context({"input": "Where?"}, {"output": f"In {city}"})
     history = str(memory.load_memory_variables({"input": "Rome"})["history"])
-    assert "Rome" in history and ("[…]" in history) == as_messages
+    assert "Rome" in history and "[…]" in history
+
+
+def test_middleware_that_would_shift_the_ids_is_refused():
+    @wrap_model_call
+    def drop_the_start(request, handler):
+        return handler(request.override(messages=request.messages[:1] + request.messages[3:]))
+
+    agent = create_agent(Recorder(), middleware=[drop_the_start, memtrial.MemoryMiddleware("compact:fetch=true")])
+    with pytest.raises(memtrial.MemtrialError, match="list MemoryMiddleware before"):
+        agent.invoke({"messages": run(3)})

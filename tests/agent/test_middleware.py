@@ -153,7 +153,7 @@ def test_a_classic_chain():
     chain = ConversationChain(llm=model, memory=memory)
     for text in ("red apple", "blue car", "which apple"):
         chain.invoke(text)
-    assert "Human: red apple\nHuman: which apple" in model.calls[-1][0].text
+    assert "Human: red apple\nAI: […]\nHuman: which apple" in model.calls[-1][0].text
     memory.clear()
     assert memory.load_memory_variables({}) == {"history": ""}
 

@@ -30,7 +30,7 @@ def test_another_encoding_is_named_then_read(read):
         ('{"messages": [{"role": "user", "content": "x", "time": "01/02/2024"}]}', "--date-order"),
         ('{"messages": [7]}', "not a message"),
         ('{"mapping": {"a": {"parent": "a"}}, "current_node": "a"}', "loop"),
-        ('{"memtrial": 4}', "versions 1 to 3"),
+        ('{"memtrial": 5}', "versions 1 to 4"),
         ('{"memtrial": 1, "turns": [], "probes": [{"turn": "x"}]}', "doesn't exist"),
         ('{"messages": ' + "[" * 200 + "]" * 200 + "}", "100 levels"),
         ("[" * 100_000, "100 levels"),

@@ -5,6 +5,8 @@ from random import Random
 
 import pytest
 
+import memtrial
+from memtrial.corpora.convert import convert
 from memtrial.corpora.corpus import open_corpus
 from memtrial.schema.settings import Settings
 from memtrial.strategies.errors import MemtrialError
@@ -95,3 +97,21 @@ def test_a_table_of_traces_is_told_to_come_as_json(tmp_path):
     (tmp_path / "log.csv").write_text("type,traceId,startTime,input,output\nGENERATION,t,2025-01-01,[],{}\n")
     with pytest.raises(MemtrialError, match="export it as JSON"):
         list(open_corpus(Settings(corpus=str(tmp_path / "log.csv"))).cases)
+
+
+def test_identical_conversations_each_count_and_a_copy_of_the_log_does_not(read):
+    a = talk("a")
+    assert read(calls(a) * 3) == [(texts(a), 4)] * 3
+    timed = [{**own, "timestamp": f"2024-05-0{day}T10:0{n}:00Z"} for day in (1, 2) for n, own in enumerate(calls(a))]
+    assert read(timed, timed) == [(texts(a), 4)] * 2
+
+
+def test_each_call_has_the_system_prompt_that_it_was_sent_with(tmp_path):
+    a, systems = talk("a"), ["Help.", "Help.", "Help. " + "Be kind. " * 999, "Help."]
+    records = [call(a[:n], a[n], system, session_id="s") for n, system in zip((1, 3, 5, 7), systems, strict=True)]
+    log, native = tmp_path / "log.jsonl", tmp_path / "native.jsonl"
+    log.write_text("\n".join(map(json.dumps, records)))
+    convert(Settings(corpus=str(log)), native)
+    for corpus in (log, native):
+        run = memtrial.run(corpus, "buffer", reader="none", timed=0, tokenizer="estimate", out=tmp_path / corpus.stem)
+        assert [tokens > 2000 for tokens in run.probes.prompt_tokens] == [False, False, True, False]

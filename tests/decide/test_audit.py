@@ -2,6 +2,7 @@
 2 written for an hour, and 5 as output. Figures are in millionths of a dollar."""
 
 import json
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -244,7 +245,10 @@ def reworded(number, old, new):
     ],
 )
 def test_a_miss_shows_where_the_prompt_changed(tmp_path, second, place, before, after):
-    audit = audited(tmp_path, requests(second))
+    unquoted = next(miss.change for miss in audited(tmp_path, requests(second)).misses if miss.change)
+    assert unquoted.place == place and bool(unquoted.before or unquoted.after) == (place == "tool_order")
+    shutil.rmtree(tmp_path / "out")
+    audit = audited(tmp_path, requests(second), quote=True)
     changes = {miss.call: miss.change for miss in audit.misses}
     assert (audit.calls, changes[3]) == (3, None)
     assert changes[2].place == place and before in changes[2].before and after in changes[2].after

@@ -186,3 +186,31 @@ def test_the_mock_takes_thinking_dropped_from_either_end_but_no_gap(claude, drop
     else:
         with pytest.raises(Refused, match="gap"):
             claude.create({"messages": messages})
+
+
+def test_shadow_mode_may_be_switched_on_in_a_thread_that_was_cut(claude, address):
+    saver = InMemorySaver()
+    for shadow in (False, True):
+        agent = agent_around(memtrial.MemoryMiddleware("window", 60, shadow=shadow, strict=True), address, saver)
+        for turn in range(6):
+            say(agent, turn)
+    assert claude.thinking_sent()[-6:] == list(range(6)) and len(claude.requests[-1]) == 23
+
+
+@pytest.mark.parametrize(
+    ("thinking", "is_kept"),
+    [
+        ({"type": "enabled", "budget_tokens": 1024}, True),
+        ({"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}, True),
+        ({"type": "adaptive"}, False),
+    ],
+)
+def test_the_requests_own_setting_says_whether_thinking_outlives_a_cut(thinking, is_kept):
+    class Thinker(Recorder):
+        thinking: dict
+
+    reply = [{"type": "thinking", "thinking": "Hm.", "signature": "s"}, {"type": "text", "text": "Yes."}]
+    messages, model = [("user", "Well?"), ("ai", reply)] * 4, Thinker(thinking=thinking)
+    agent = create_agent(model, middleware=[memtrial.MemoryMiddleware("window:messages=2")])
+    agent.invoke({"messages": [*messages, ("user", "Sure?")]})
+    assert (model.calls[-1][1].content == reply) == is_kept

@@ -13,10 +13,10 @@ from memtrial.schema.records import Record, Sizes
 from memtrial.scoring.prompt_cache import shared_prefix
 from memtrial.scoring.replayed import Replayed
 from memtrial.strategies.engine.history import Fragment
-from memtrial.strategies.engine.order import END, Bridge
+from memtrial.strategies.engine.order import END, Gap
 from memtrial.strategies.engine.packing import Context
 
-USER, ASSISTANT = Bridge(("user",), 5), Bridge(("assistant",), 5)
+USER, ASSISTANT = Gap(("user",), 5), Gap(("assistant",), 5)
 TURNS = tuple(chat(*"abcdefg"))
 DIALOGUE = Dialogue("d", TURNS, (Probe("p", 4, TURNS[4:5]), Probe("q", 6, TURNS[6:])))
 SIZES = Sizes([10] * 7, [10, 10])

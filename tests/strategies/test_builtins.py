@@ -47,14 +47,14 @@ def test_decay_ranks_by_weight_and_age():
     assert len(ranked(memory_of("decay", TWENTY))) == 10
 
 
-@pytest.mark.parametrize("replies", [(), (RuntimeError("down"),), ("first", " ", TimeoutError())])
+@pytest.mark.parametrize("replies", [(), (RuntimeError("down"),), ("summary", " ", TimeoutError())])
 def test_summary_folds_each_message_once_and_a_failed_update_loses_nothing(replies):
     model = ScriptedChat(*replies)
     memory = memory_of("summary:summariser=model", [], services(chat=model))
     for seen, turn in enumerate(TWENTY, 1):
         memory.observe(turn)
         outcomes = zip(model.prompts, [*replies, *["summary"] * 4], strict=False)
-        folded = [word for prompt, reply in outcomes if reply in ("first", "summary") for word in prompt.split()]
+        folded = [word for prompt, reply in outcomes if reply == "summary" for word in prompt.split()]
         whole = [f"m{s.turn_id[1:]}" for s in memory.recall(Query("")) if isinstance(s, Whole)]
         assert [(folded + whole).count(f"m{n}") for n in range(seen)] == [1] * seen
     assert len(model.prompts) == 4

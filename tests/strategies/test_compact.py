@@ -120,8 +120,12 @@ ADVICE = (
         step(1, NOISE, tool="worker_7", brief=ADVICE),
         step(1, ADVICE, tool="load_playbook", name="prices"),
         step(1, f"The user has answered:\n{NOISE}", command="wait"),
+        step(1, NOISE, tool="consult", description="case", postcode="N1", profile_id=1, zip_code="N1"),
+        step(1, NOISE, tool="generate_codes", file="codes"),
+        step(1, f"These are shown only once:\n{NOISE}", command="vault init"),
+        step(1, NOISE[:600], command="openssl rand"),
     ],
-    ids=["skill", "instruction file", "question", "sub-agent", "prose", "user's words"],
+    ids=["skill", "rules", "question", "sub-agent", "prose", "user's words", "unknown", "made", "once", "small"],
 )
 def test_what_no_tool_can_bring_back_stays_whole(kept):
     sent = prompts(run(kept))[-1]

@@ -1,4 +1,6 @@
+import base64
 import json
+import random
 
 import pytest
 
@@ -17,7 +19,7 @@ from memtrial.strategies.text.words import fold, holds, terms
         ('[{"a": "x, ]"}, {"b": [1, 2]}]', ['{"a": "x, ]"}', '{"b": [1, 2]}']),
         ('{"a": 1.50, "b": {"c": 2}}', ['"a": 1.50', '"b": {"c": 2}']),
         ("[]", []),
-        ("[not JSON. Is it]", ["[not JSON.", "Is it]"]),
+        ("[not JSON]. Is it?", ["[not JSON].", "Is it?"]),
     ],
 )
 def test_pieces(text, expected):
@@ -83,3 +85,35 @@ def test_the_estimate_is_near_the_vocabularys_count(o200k, real_data):
     ):
         estimated, counted = (sum(map(load_tokenizer(name), texts)) for name in ("estimate", o200k))
         assert estimated == pytest.approx(counted, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "whole",
+    [
+        "Ich komme am Dienstag, den 9. April.",
+        "Wir sind im 3. Stock, bzw. Hinterhaus.",
+        "Tapaaminen on 9. huhtikuuta.",
+        "```python\nprint('One. Two.')\n\nrun()\n```",
+        "````md\n```\nOne. Two.\n```\n````",
+    ],
+)
+def test_dates_abbreviations_and_blocks_of_code_are_never_cut(whole):
+    assert pieces(f"Hello there.\n{whole}\nThank you. Goodbye.") == ["Hello there.", whole, "Thank you.", "Goodbye."]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Czy mogę jutro odebrać paczkę w innym punkcie, skoro kurier nie zastał mnie w domu?",
+        "Voinko noutaa paketin huomenna toisesta paikasta, koska en ollut kotona?",
+        "Naweza kuchukua kifurushi changu kesho mahali pengine kwa sababu sikuwepo nyumbani?",
+        "Чи можу я завтра забрати посилку в іншому відділенні?",
+        "ຂ້ອຍສາມາດໄປຮັບພັດສະດຸມື້ອື່ນໄດ້ບໍ",
+        "ነገ ጥቅሌን ከሌላ ቦታ መውሰድ እችላለሁ?",
+        "請問我明天可以到別的門市領取包裹嗎？",
+        "ᎣᏏᏲ ᏙᎯᏧ ⴰⵣⵓⵍ ⴼⵍⵍⴰⵡⵏ",
+        base64.b64encode(random.Random(0).randbytes(900)).decode(),
+    ],
+)
+def test_the_estimate_is_at_most_15_per_cent_short_in_any_script(text, o200k):
+    assert 0.85 <= load_tokenizer("estimate")(text) / load_tokenizer(o200k)(text) <= 1.5

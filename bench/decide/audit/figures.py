@@ -24,14 +24,14 @@ _SMALL_HISTORY = 0.5
 """A share of the input bill."""
 
 
-def audit_of(settings: Settings, *, progress: bool = False) -> Audit:
+def audit_of(settings: Settings, *, progress: bool = False, quote: bool = False) -> Audit:
     bars = Bars(progress)
     with TemporaryFile() as spool, TemporaryFile() as labelled:
         with bars.step("Reading the log") as advance:
             ledger = Ledger(settings.model_copy(update={"per": "call", "derive_facts": True}), spool, advance)
         if not ledger.calls:
             raise MemtrialError(f"{settings.corpus} has no reply, so no model call to audit")
-        spending, plans = Spending(ledger), list(single_changes(ledger))
+        spending, plans = Spending(ledger, quote=quote), list(single_changes(ledger))
         with bars.step("Pricing the changes", ledger.calls) as advance:
             for stretches in ledger.transcripts():
                 transcript = [stretch._replace(case=with_labels(stretch.case)) for stretch in stretches]

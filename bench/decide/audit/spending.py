@@ -2,6 +2,7 @@
 
 import heapq
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
@@ -22,11 +23,15 @@ from memtrial.strategies import ToolCall
 
 _LISTED = 30
 _EXCERPT, _LEAD = 160, 50  # characters
-_TARGET_KEYS = ("file_path", "filePath", "path", "absolute_path", "command", "cmd", "url", "pattern", "query")
+_PATH_KEYS = ("file_path", "filePath", "path", "absolute_path")
+_COMMAND_KEYS = ("command", "cmd")
+_OTHER_KEYS = ("url", "pattern", "query")
+_PROGRAM = re.compile(r"(?:\w*sh -l?c )?(?:cd \S+ && )?([A-Za-z./][\w./-]*)(?:\s|$)")
 
 
 class Spending:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, *, quote: bool = False) -> None:
+        self._quote = quote
         self._ledger = ledger
         self._causes: dict[Cause, float] = dict.fromkeys(get_args(Cause), 0.0)
         self._parts: defaultdict[str, dict[str, Part]] = defaultdict(dict)
@@ -101,7 +106,7 @@ class Spending:
         return [replace(row, name=masked(row.name)[:_EXCERPT], tool=masked(row.tool)) for row in dearest]
 
     def misses(self) -> list[Miss]:
-        return [replace(miss, change=miss.change and _shown(miss.change)) for miss in self._misses]
+        return [replace(miss, change=miss.change and _shown(miss.change, self._quote)) for miss in self._misses]
 
     def unused_tools(self) -> list[UnusedTool]:
         unused = (tool for name, tool in self._declared.items() if name not in self._called)
@@ -126,7 +131,7 @@ class Spending:
             is_new = stretch.paid[0].is_first or position >= ends[0]
             call, tokens = called.get(position), sizes[position]
             tool = call.name if call else "(tool calls)" if turn.tool_calls else f"({turn.role})"
-            for rows, name in ((self._by_tool, tool), (self._by_target, call and _target(call))):
+            for rows, name in ((self._by_tool, tool), (self._by_target, call and _target(call, self._quote))):
                 if name:
                     old = rows.get((name, tool)) or ReadAgain(name, tool, 0, 0, 0)
                     counted = old.messages + is_new, old.tokens + round(tokens) * is_new
@@ -149,13 +154,19 @@ def _schemas(tools: str) -> Iterator[tuple[str, str]]:
             yield str(tool["name"]), json.dumps(tool, ensure_ascii=False)
 
 
-def _target(call: ToolCall) -> str:
-    """The file or the command."""
-    found = first(fields_of(call.arguments), *_TARGET_KEYS) or ""
-    return " ".join(map(str, found)) if isinstance(found, list) else str(found)
+def _target(call: ToolCall, quote: bool) -> str:
+    """The file or the command. Unquoted, a command is only its program, and a search or an address is nothing."""
+    fields = fields_of(call.arguments)
+    found = first(fields, *_PATH_KEYS, *_COMMAND_KEYS, *(_OTHER_KEYS if quote else ())) or ""
+    text = " ".join(map(str, found)) if isinstance(found, list) else str(found)
+    if quote or first(fields, *_PATH_KEYS):
+        return text
+    return f"{program[1]} …" if (program := _PROGRAM.match(text)) else ""
 
 
-def _shown(change: PromptChange) -> PromptChange:
+def _shown(change: PromptChange, quote: bool) -> PromptChange:
+    if not quote and change.place != "tool_order":
+        return replace(change, before="", after="")
     before, after = masked(change.before), masked(change.after)
     start = max(0, common_length(before, after) - _LEAD)
     return replace(change, before=before[start : start + _EXCERPT], after=after[start : start + _EXCERPT])

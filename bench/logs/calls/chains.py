@@ -134,6 +134,10 @@ class Chain:
     trimmed: bool
 
 
+def _was_paid(call: Stored) -> bool:
+    return bool(call.usage and call.usage["input_tokens"])
+
+
 class Chains:
     def __init__(self, store: CallStore) -> None:
         self._store, self._sql = store, store.sql
@@ -165,7 +169,7 @@ class Chains:
         return self._sql.execute("SELECT position, node FROM starts ORDER BY position")
 
     def retries(self) -> int:
-        return int(self._sql.execute("SELECT count(*) FROM calls WHERE node > 0").fetchone()[0])
+        return int(self._sql.execute("SELECT count(*) FROM calls WHERE node >= 0").fetchone()[0])
 
     def discard(self, node: int) -> None:
         self._sql.execute("UPDATE calls SET node = -node WHERE node = ?", (node,))
@@ -178,13 +182,49 @@ class Chains:
         return not self._heir[node] and not self._links.parent[node]
 
     def chain(self, start: int) -> Chain:
-        """Uses its calls up. What is left in the end are retries."""
-        links, nodes = self._links, [start]
-        session = self._sql.execute("SELECT session FROM nodes WHERE id = ?", (start,)).fetchone()[0]
+        """Uses its calls up."""
+        nodes = [start]
         while heir := self._heir[nodes[-1]]:
             nodes.append(heir)
         for node in nodes:
             self._served[node] = True
+        return self._through(nodes)
+
+    def repeats(self) -> Iterator[Chain]:
+        """Once every chain is taken: the answered calls that are left, as further conversations."""
+        left = [node for (node,) in self._sql.execute("SELECT DISTINCT node FROM calls WHERE node > 0")]
+        for node in left:
+            self._drop_retries(node)
+        for node in sorted(left, key=self._depth, reverse=True):
+            while self._has_spare(node):
+                session = self._session(node)
+                if (session or self._heir[node]) and not any(map(_was_paid, self.unused(node)[-1:])):
+                    break
+                yield self._through([node])
+
+    def _drop_retries(self, node: int) -> None:
+        """The tries that failed, and the second records of one call."""
+        select = "SELECT id, node, response, blob FROM calls WHERE node IN (?, ?) ORDER BY node, id"
+        seen: set[object] = set()
+        for row, own, response, blob in self._sql.execute(select, (node, -node)).fetchall():
+            call: Stored = self._store.get(blob)
+            where = call.trace or call.time or self._session(node)
+            marks = {response, where and (where, call.reply_key)} - {"", None}
+            if own > 0 and (not call.reply or marks & seen):
+                self._sql.execute("UPDATE calls SET node = 0 WHERE id = ?", (row,))
+            seen |= marks
+
+    def _depth(self, node: int) -> int:
+        depth = 0
+        while node := self._links.parent[node]:
+            depth += 1
+        return depth
+
+    def _session(self, node: int) -> str:
+        return str(self._sql.execute("SELECT session FROM nodes WHERE id = ?", (node,)).fetchone()[0])
+
+    def _through(self, nodes: list[int]) -> Chain:
+        links, session = self._links, self._session(nodes[0])
         # Without ids, conversations that open alike share their first requests, and each has a call of its own there.
         while not session and (parent := links.parent[nodes[0]]) and self._has_spare(parent):
             nodes.insert(0, parent)

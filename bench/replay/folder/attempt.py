@@ -18,6 +18,11 @@ from memtrial.strategies.errors import MemtrialError
 ATTEMPT = ".memtrial-attempt"
 """While it exists, the run beside it is not the last one that was asked for."""
 _is_manifest = json_with("arms", "corpus", "sizes_series")
+_PRIVATE = [
+    f"{RECORDS}*",
+    f"{REPLIES}*",
+    *(f"{n}.{kind}" for n in ("probes", "answers") for kind in ("csv", "parquet")),
+]
 _DATABASE = [f"{RECORDS}{journal}" for journal in ("", "-wal", "-shm", "-journal")]
 
 
@@ -87,11 +92,21 @@ def open_attempt(home: Path, *, fresh: bool) -> Iterator[Attempt]:
     check_folder(home)
     announce_run(home)
     with disk_errors(), _locked(home):
+        _keep_out_of_git(home)
         earlier = read_versioned(home / MANIFEST).get("status") if (home / MANIFEST).exists() else None
         attempt = Attempt(home, earlier or "unfinished")
         if attempt.folder != home:
             _prepare_own_folder(attempt, fresh=fresh)
         yield attempt
+
+
+def _keep_out_of_git(home: Path) -> None:
+    """The files that hold the log's text. Lines that the folder's `.gitignore` has already stay."""
+    path = home / ".gitignore"
+    held = path.read_bytes() if path.exists() else b""
+    if missing := [pattern for pattern in _PRIVATE if pattern.encode() not in held.splitlines()]:
+        with path.open("ab") as file:
+            file.write(b"\n" * (held[-1:] not in b"\n") + "".join(f"{line}\n" for line in missing).encode())
 
 
 def _prepare_own_folder(attempt: Attempt, *, fresh: bool) -> None:

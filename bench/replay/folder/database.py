@@ -5,7 +5,7 @@ import os
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from threading import RLock
 from typing import Any, TypeVar
@@ -22,8 +22,9 @@ from memtrial.strategies.errors import MemtrialError
 RECORDS = "records.sqlite"
 REPLIES = "replies.sqlite"
 """What models answered, kept apart because it may have cost money and outlives any one run's records."""
-VERSION = 3
-"""Since version 2, a dialogue's records are stored as differences. `migration` has what version 3 changed."""
+VERSION = 4
+"""Version 2 stores records as differences, `migration` has what version 3 changed, and version 4 only adds fields."""
+_FIRST_UNMIGRATED = 3
 _REPLIES_VERSION = 1
 
 T = TypeVar("T")
@@ -35,6 +36,15 @@ def _packed(value: object) -> bytes:
 
 def _unpacked(data: bytes, kind: type[T]) -> T:
     return msgspec.json.decode(zlib.decompress(data), type=kind)
+
+
+def _make_private(path: Path) -> None:
+    """It holds the log's text. SQLite gives its journals the same mode."""
+    if not path.exists():
+        path.touch(0o600)
+    # In a team's folder, the file may be someone else's.
+    with suppress(PermissionError):
+        path.chmod(0o600)
 
 
 def _reading_mode(path: Path) -> str:
@@ -55,15 +65,17 @@ class Database:
         path = folder / name
         self._lock = RLock()
         try:
+            if writable:
+                _make_private(path)
             address = f"{path.resolve().as_uri()}?{'mode=rwc' if writable else _reading_mode(path)}"
             self._sql = sqlite3.connect(address, uri=True, timeout=60, check_same_thread=False)
             version = self._sql.execute("PRAGMA user_version").fetchone()[0]
-        except sqlite3.Error as error:
+        except (sqlite3.Error, PermissionError) as error:
             raise MemtrialError(f"cannot open {path}: {error}") from None
         if version > VERSION:
             raise MemtrialError(f"{path} has format {version}, from a newer memtrial; this one reads up to {VERSION}")
         # A run replaces the cases before it reads any.
-        self._is_old = version < VERSION and not writable
+        self._is_old = version < _FIRST_UNMIGRATED and not writable
         self._old_cases: dict[str, OldCase] = {}
         if writable:
             self._sql.executescript(
@@ -77,6 +89,7 @@ class Database:
         self._sql.close()
 
     def copy_to(self, folder: Path) -> None:
+        _make_private(folder / RECORDS)
         with closing(sqlite3.connect(folder / RECORDS)) as copy:
             self._sql.backup(copy)
 

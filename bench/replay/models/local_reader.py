@@ -13,6 +13,7 @@ from cachetools import LRUCache
 from memtrial.replay.models.reader import Reply, Request
 from memtrial.strategies import Turn
 from memtrial.strategies.errors import MemtrialError, first_line
+from memtrial.strategies.text.hub import load_model
 
 _PLACEHOLDER = re.compile(r"@@(\d+)@@")
 _TOKENS_TO_FIND_CONTENT = 8
@@ -29,11 +30,14 @@ class LocalReader:
         self._device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         # Emulated bfloat16 is several times slower than float32.
         native = self._device.type != "cpu" or torch.cpu._is_avx512_bf16_supported()
+        dtype = torch.bfloat16 if native else torch.float32
+
+        def load(on_disk: bool) -> tuple[Any, Any]:
+            model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype, local_files_only=on_disk)
+            return model.to(self._device), transformers.AutoTokenizer.from_pretrained(name, local_files_only=on_disk)
+
         try:
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-            self._model = transformers.AutoModelForCausalLM.from_pretrained(
-                name, dtype=torch.bfloat16 if native else torch.float32
-            ).to(self._device)
+            self._model, self._tokenizer = load_model(name, load)
         except Exception as error:
             raise MemtrialError(
                 f"cannot load the model {name!r} ({first_line(error)}). Give a hub id or a model's folder, "
@@ -83,7 +87,8 @@ class LocalReader:
             self._conversations[request.conversation] = ids, output.cache
         if (first := stream.first_token_at) is None:
             return Reply("failed", input_tokens=len(ids), error="the reply had no content")
-        return Reply("ok", stream.text(), first, len(ids), len(stream.ids), reused, first)
+        end = "length" if len(stream.ids) == longest else "stop"
+        return Reply("ok", stream.text(), first, len(ids), len(stream.ids), reused, first, end_reason=end)
 
     def _reusable(self, conversation: str | None, ids: list[int]) -> tuple[Any, int]:
         """The conversation's last cache, cut back to what this prompt shares with it."""

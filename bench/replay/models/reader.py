@@ -44,6 +44,7 @@ class Reply:
     retries: int = 0
     error: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
+    end_reason: str = ""
 
 
 class Reader(Protocol):

@@ -148,7 +148,8 @@ class RemoteReader(ABC):
         if got.first_token_at is None:
             return Reply("failed", "", None, *counts, error="the reply had no content; try a larger --reply-tokens")
         calls = tuple(got.calls.values())
-        return Reply("ok", got.text, got.first_token_at, *counts, got.first_visible_at, tool_calls=calls)
+        first, visible = got.first_token_at, got.first_visible_at
+        return Reply("ok", got.text, first, *counts, visible, tool_calls=calls, end_reason=got.end_reason)
 
     def _was_cut(self, request: Request, server_tokens: int) -> bool:
         text = "\n".join(turn.content for turn in request.messages)

@@ -19,7 +19,7 @@ from memtrial.replay.models.spending import Account, SpendingLimit
 from memtrial.schema.manifest import digest
 from memtrial.schema.settings import ModelSpec, Settings, cache_folder
 from memtrial.strategies import Services, Turn
-from memtrial.strategies.engine.services import Chat, Completion, LongTerm
+from memtrial.strategies.engine.services import Chat, Completion, LongTerm, unfinished
 from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.text.embedders import Embedder, default_embedder, load_embedder
 from memtrial.strategies.text.tokenizers import load_tokenizer
@@ -138,7 +138,8 @@ class _KeptChat:
         if reply.status != "ok":
             raise RuntimeError(reply.error or "the prompt overflows the chat model's window")
         count = load_tokenizer(self._models.settings.tokenizer_name)
-        return Completion(reply.text, reply.input_tokens or count(prompt), reply.output_tokens or count(reply.text))
+        tokens = reply.input_tokens or count(prompt), reply.output_tokens or count(reply.text)
+        return Completion(reply.text, *tokens, unfinished([reply.end_reason]))
 
 
 class RunServices:

@@ -14,7 +14,8 @@ from memtrial.strategies.messages.arguments import strings
 from memtrial.strategies.messages.turn import NO_RULES
 from memtrial.strategies.text.entities import names
 
-_SHORT_RESULT = 60
+_SHORT_RESULT = 150
+"""Tokens. Shortening a smaller result saves too little to be worth the risk."""
 _FEW_RECORDS = 2000
 """Tokens. No list of names can stand in for the prices and dates of records, so a few of them stay for long."""
 _PROSE_NAMES, _RESULT_NAMES, _TOKENS_A_NAME = 10, 15, 100
@@ -104,19 +105,21 @@ class Cuts:
         """A file that is written again, or a list that is saved again, makes the earlier call dead weight."""
         if len(written) <= 2 * SHORT_TEXT or outcomes.has_failed(step[1]):
             return
-        target, lines = shapes.target_of(step[0].tool_calls[0]), shapes.lines_of(written)
+        call = step[0].tool_calls[0]
+        target, lines = shapes.target_of(call), shapes.lines_of(written)
         self.open.supersede(lines, target)
         is_free = all(turn.rules == NO_RULES for turn in step)
-        if is_free and not self._must_stay(step[0].tool_calls[0], step[1]):
+        is_list = shapes.is_plan(call) and call.name not in self.kept_tools
+        if is_free and (is_list or not self._must_stay(call, step[1])):
             self.open.add(Cut(start, {start: LEFT_OUT, start + 1: LEFT_OUT}, math.inf, lines=lines, target=target))
 
     def _must_stay(self, call: ToolCall, result: Turn) -> bool:
-        return call.name in self.kept_tools or shapes.is_irreplaceable(call, result, self._users_names)
+        return call.name in self.kept_tools or not shapes.can_be_had_again(call, result, self._users_names)
 
     def _add_result(self, position: int, call: ToolCall, result: Turn, tokens: int, now: int) -> None:
         if (must_stay := self._must_stay(call, result)) or tokens <= _SHORT_RESULT:
             self._names_sent.update(names(result.text))
-            self.irreplaceable.update([position] * must_stay)
+            self.irreplaceable.update([position] * (must_stay and not shapes.is_plan(call)))
             return
         lines = shapes.lines_of(result.text)
         self.open.supersede(lines)

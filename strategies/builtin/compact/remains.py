@@ -22,7 +22,7 @@ _LEAST_INTEREST = 0.3
 
 def conclusion(prose: str) -> list[str]:
     """An agent opens with what it made of the last result, and closes with what it will do."""
-    sentences = [piece for outside_code in prose.split("```")[::2] for piece in pieces(outside_code)]
+    sentences = [piece for piece in pieces(prose) if not piece.startswith(("```", "~~~"))]
     opening = _within(sentences, _OPENING)
     return [*opening, *reversed(_within(sentences[len(opening) :][::-1], _CLOSING))]
 

@@ -1,4 +1,4 @@
-"""What a step is, judged by the shape of its traffic. A tool's name is only a hint, so an unknown one is safe."""
+"""What a step is, judged by the shape of its traffic. What an unknown tool returns stays whole."""
 
 import re
 from collections.abc import Container, Sequence
@@ -7,8 +7,22 @@ from memtrial.strategies import ToolCall, Turn
 from memtrial.strategies.messages.arguments import as_object, strings
 from memtrial.strategies.text.caching import remembered
 
-_LOOKS_UP = re.compile(r"path|file|dir|command|cmd|script|code|pattern|glob|query|search|url|page|^q$", re.IGNORECASE)
-"""In an argument's name: the call can be made again, and gives the same or something newer."""
+_SAYS_WHERE = re.compile(
+    r"\b(?:paths?|files?|file ?names?|dir|directory|folder|commands?|cmd|script|pattern|glob|query|sql|urls?|page)$"
+    r"|^(?:code|q)$"
+)
+"""The last word of an argument's name: the call can be made again, and gives the same or something newer."""
+_READS = re.compile(
+    r"\b(?:read|get|list|search|find|fetch|look ?up|view|show|query|grep|describe|browse|scan|(?:ba)?sh|shell)\b"
+)
+_MAKES = re.compile(r"\b(?:generate|create|issue|mint|random|roll|rotate|reset|new)\b")
+"""Words of a tool's name. What a call makes is another thing at the next call."""
+_ONLY_ONCE = re.compile(
+    r"(?:shown|displayed|visible|viewable) (?:only )?once"
+    r"|(?:not|n't|never) be (?:shown|displayed|able to see \w+) again",
+    re.IGNORECASE,
+)
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _ASKS_OR_DELEGATES = re.compile(
     r"skill|(?<![a-z])ask|question|human|agent|delegat|handoff|^task(output)?$|plan(?![a-z])|planmode", re.IGNORECASE
 )
@@ -72,17 +86,26 @@ def holds_records(text: str) -> bool:
     return text.startswith(("{", "[")) and text.endswith(("}", "]"))
 
 
-def is_irreplaceable(call: ToolCall, result: Turn, users_names: Container[str]) -> bool:
-    """Instructions, the user's own words and a sub-agent's conclusion: calling the tool again may not bring them."""
+def can_be_had_again(call: ToolCall, result: Turn, users_names: Container[str]) -> bool:
+    """Only if the call looks something up. Instructions, the user's words and a sub-agent's conclusion never can."""
+    tool = _in_words(call.name)
     if _ASKS_OR_DELEGATES.search(call.name) or _FROM_THE_USER.match(result.text):
-        return True
+        return False
+    if _ONLY_ONCE.search(result.text[:_SAMPLE]) and not is_listing(result.text):
+        return False
     for path in _paths(call.arguments):
         if _INSTRUCTION_FILE.search(path) or (_DOCUMENT.search(path) and path.rpartition("/")[2] in users_names):
-            return True
-    if any(map(_LOOKS_UP.search, as_object(call.arguments))):
+            return False
+    if _MAKES.search(tool) and not _READS.search(tool) and not writes(call):
         return False
+    if any(_SAYS_WHERE.search(_in_words(name)) for name in as_object(call.arguments)):
+        return True
     asks = any(text.endswith(("?", "？")) or _is_prose(text) for text in strings(call.arguments))
-    return asks or _is_prose(result.text)
+    return bool(_READS.search(tool)) and not asks and not _is_prose(result.text)
+
+
+def _in_words(name: str) -> str:
+    return _WORD_BREAK.sub(" ", name).strip().lower()
 
 
 @remembered

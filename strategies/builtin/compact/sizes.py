@@ -82,7 +82,5 @@ class Sizes:
 
 
 def _needs_placeholders(before: Step, after: Step) -> bool:
-    """A call may follow a result or a user's message, whatever was left out between them."""
-    return before.positions.stop != after.positions.start and not (
-        after.acts and (before.acts or before.role == "user")
-    )
+    """A call may follow the user's message that it answers, whatever was left out between them."""
+    return before.positions.stop != after.positions.start and not (after.acts and before.role == "user")

@@ -58,7 +58,7 @@ class StoredMemories:
         """Store the turn's memory, unless it is there already or was forgotten."""
         digest = digest_of(turn)
         key = self._claim(digest)
-        if key is None and digest in self._forgotten:
+        if key is None and (digest in self._forgotten or digest in self._place.withheld):
             return
         if key is None:
             key = self._new_key(digest)
@@ -70,6 +70,7 @@ class StoredMemories:
                 "who": turn.speaker or turn.role,
                 "time": turn.time and turn.time.isoformat(),
                 **described,
+                **({"checkpointed": True} if self._place.checkpointed else {}),
             }
             self._write(key, value)
         elif self._subjects[key] & self._newly_stated and (item := self._store.get(self._namespace, key)):

@@ -63,6 +63,9 @@ class SQLite:
     def remove(self, removals: Sequence[Removal]) -> None:
         with self._transaction():
             self._sql.executemany(f"DELETE FROM {self._name} WHERE id=? AND revision=coalesce(?, revision)", removals)
+        with self._lock:
+            # The write-ahead log holds the deleted text until it is emptied.
+            self._sql.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def drop(self) -> None:
         self._sql.executescript(f"DROP TABLE {self._name}_terms; DROP TABLE {self._name};")
