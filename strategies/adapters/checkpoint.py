@@ -16,6 +16,7 @@ from memtrial.strategies.messages.actions import as_step
 from memtrial.strategies.messages.codecs import turns_of
 from memtrial.strategies.messages.turn import Turn
 
+UNKNOWN = ""
 STATE_VERSION = 2
 """Adds `last_call`. A state without one is written as version 1."""
 _CALL_FIELDS = get_type_hints(LastCall)
@@ -68,10 +69,15 @@ class Authors(BaseModel):
     version: Literal[1] = 1
     by_message: dict[str, str] = {}
     """By the id of a user's message, whose it is. Empty where that is not known."""
+    speakers: list[str] = []
+    """All who have spoken, though their messages may have been summarised since."""
 
     @classmethod
-    def of(cls, state: Mapping[str, Any]) -> dict[str, str]:
-        return cls.model_validate(state.get("memtrial_authors") or {}).by_message
+    def of(cls, state: Mapping[str, Any]) -> "Authors":
+        return cls.model_validate(state.get("memtrial_authors") or {})
+
+    def with_messages(self, by_message: dict[str, str]) -> "Authors":
+        return Authors(by_message=by_message, speakers=sorted({*self.speakers, *by_message.values()} - {UNKNOWN}))
 
 
 class SeenMessages(BaseModel):

@@ -2,15 +2,16 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AnyMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
-from memtrial.strategies.adapters.authors import UNKNOWN
-from memtrial.strategies.adapters.checkpoint import Authors, digests_of
+from memtrial.strategies.adapters.checkpoint import UNKNOWN, Authors, digests_of
+from memtrial.strategies.adapters.lineage import ancestors, brought_by, messages_in
 from memtrial.strategies.builtin.long_term.places import telling_words
 from memtrial.strategies.text.words import terms
 
@@ -36,29 +37,32 @@ class Checkpoints:
         with self._overwriting():
             self._call("delete_thread", thread)
 
-    def take_out(self, user: str, thread: str, filed: Collection[str], *, is_theirs: bool, is_shared: bool) -> None:
-        """`filed` are the digests of the user's memories from it. The flags say what is known from elsewhere."""
-        saved = self._call("get_tuple", {"configurable": {"thread_id": thread}})
-        if saved is None:
+    def take_out(
+        self, user: str, thread: str, filed: Sequence[Mapping[str, Any]], *, is_theirs: bool, is_shared: bool
+    ) -> None:
+        """`filed` are the user's memories from it. The flags say what is known from elsewhere."""
+        get = partial(self._call, "get_tuple")
+        if (saved := get({"configurable": {"thread_id": thread}})) is None:
             return
-        values = saved.checkpoint["channel_values"]
-        authors, messages = dict(Authors.of(values)), values.get("messages", [])
-        if not is_shared and set(authors.values()) <= {user, UNKNOWN}:
-            if is_theirs or user in authors.values():
-                self.delete(thread)
+        values, messages = saved.checkpoint["channel_values"], messages_in(saved)
+        noted = Authors.of(values)
+        authors = {str(m.id): noted.by_message.get(str(m.id), UNKNOWN) for m in messages if m.type == "human"}
+        unknown = [message for message in messages if authors.get(str(message.id)) == UNKNOWN]
+        own = {memory["digest"] for memory in filed}
+        authors |= {name: user for name, found in digests_of(unknown, actions_in_text=False).items() if own & {*found}}
+        authors |= brought_by(ancestors(get, saved), [str(message.id) for message in unknown])
+        speakers = {*noted.speakers, *authors.values()} - {UNKNOWN}
+        if not (is_theirs or user in speakers):
             return
-        for name, digests in digests_of(messages, actions_in_text=False).items():
-            if authors.get(name, UNKNOWN) == UNKNOWN and any(digest in filed for digest in digests):
-                authors[name] = user
-        if is_theirs or user in authors.values():
-            others = Authors(by_message={name: author for name, author in authors.items() if author != user})
-            kept: dict[str, Any] = {
-                "messages": _without(user, messages, authors),
-                "memtrial_authors": others.model_dump(),
-            }
-            if "memtrial" in values:
-                kept["memtrial"] = {**values["memtrial"], "replies": {}}
-            self._replace(thread, saved, {key: values[key] for key in values.keys() - _DERIVED} | kept)
+        if not is_shared and speakers <= {user}:
+            self.delete(thread)
+            return
+        others = {name: author for name, author in authors.items() if author != user}
+        kept: dict[str, Any] = {"messages": _without(user, messages, authors, filed)}
+        kept["memtrial_authors"] = Authors(by_message=others, speakers=sorted(speakers - {user})).model_dump()
+        if "memtrial" in values:
+            kept["memtrial"] = {**values["memtrial"], "replies": {}}
+        self._replace(thread, saved, {key: values[key] for key in values.keys() - _DERIVED} | kept)
 
     def _replace(self, thread: str, saved: CheckpointTuple, values: dict[str, Any]) -> None:
         """Earlier checkpoints hold the messages too, so this one becomes the thread's only one."""
@@ -99,23 +103,31 @@ class Checkpoints:
             asyncio.run_coroutine_threadsafe(execute(), saver.loop).result()
 
 
-def _without(user: str, messages: Sequence[AnyMessage], authors: Mapping[str, str]) -> list[AnyMessage]:
-    """Less the user's exchanges, and the later answers to others that repeat them."""
+def _without(
+    user: str, messages: Sequence[AnyMessage], authors: Mapping[str, str], filed: Sequence[Mapping[str, Any]]
+) -> list[AnyMessage]:
+    """Less the user's exchanges, and whatever repeats them later: an answer to someone else, or a summary."""
     exchanges: list[list[AnyMessage]] = []
     for message in messages:
         if message.type in ("human", "system") or not exchanges:
             exchanges.append([])
         exchanges[-1].append(message)
-    is_theirs = [exchange[0].type == "human" and authors.get(str(exchange[0].id)) == user for exchange in exchanges]
-    gone = [message for exchange, own in zip(exchanges, is_theirs, strict=True) if own for message in exchange]
-    others = [exchange for exchange, own in zip(exchanges, is_theirs, strict=True) if not own]
-    said = (("user" if message.type == "human" else message.type, _text(message)) for message in gone)
-    words = telling_words(said, (_text(exchange[0]) for exchange in others))
-    before = is_theirs.index(True) if gone else len(others)
-    kept: list[AnyMessage] = []
-    for number, exchange in enumerate(others):
-        repeats = number >= before and any(words.intersection(terms(_text(reply))) for reply in exchange[1:])
-        kept += exchange[:1] if repeats else exchange
+    whose = [authors.get(str(exchange[0].id)) for exchange in exchanges]
+    gone = [
+        message for exchange, author in zip(exchanges, whose, strict=True) if author == user for message in exchange
+    ]
+    said = [("user" if message.type == "human" else message.type, _text(message)) for message in gone]
+    said += [(memory["who"], memory.get("text", "")) for memory in filed]
+    elsewhere = (_text(own[0]) for own, author in zip(exchanges, whose, strict=True) if author not in (user, UNKNOWN))
+    words = telling_words(said, elsewhere)
+    kept, is_later = list[AnyMessage](), not gone
+    for exchange, author in zip(exchanges, whose, strict=True):
+        repeats = [not words.isdisjoint(terms(_text(message))) for message in exchange]
+        # With none of the user's words left to look for, any message that nobody wrote may sum them up.
+        is_dropped = author == user or (author == UNKNOWN and (repeats[0] or not said))
+        is_later |= is_dropped
+        kept += [] if is_dropped else exchange[:1]
+        kept += [] if author == user or (is_later and any(repeats[1:])) else exchange[1:]
     return kept
 
 

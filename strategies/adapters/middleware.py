@@ -21,8 +21,9 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Command
 
 from memtrial.strategies.adapters.anthropic_cache import with_breakpoints
-from memtrial.strategies.adapters.authors import UNKNOWN, note_authors, withheld
+from memtrial.strategies.adapters.authors import note_authors, withheld
 from memtrial.strategies.adapters.checkpoint import (
+    UNKNOWN,
     Authors,
     MemoryState,
     Saved,
@@ -120,12 +121,13 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         update = self._follow_edits(state, runtime, starting=True) if self._config.uses_long_term else {}
         if thread.user or state.get("memtrial_authors"):
             # If the store can't say who else is here, only the last message is taken for this user's.
-            authors = {str(message.id): UNKNOWN for message in state["messages"][:-1] if message.type == "human"}
+            unknown = {str(message.id): UNKNOWN for message in state["messages"][:-1] if message.type == "human"}
+            authors = Authors(by_message=unknown)
             with self._surviving("earlier messages of this run's input are not stored"):
-                authors |= Authors.of(state)
+                authors = (known := Authors.of(state)).with_messages(unknown | known.by_message)
                 note = partial(note_authors, state, thread)
                 authors = self._config.in_time(note) if thread.long_term else note()
-            update["memtrial_authors"] = Authors(by_message=authors).model_dump()
+            update["memtrial_authors"] = authors.model_dump()
         return update or None
 
     async def abefore_agent(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
@@ -209,9 +211,9 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
                 "a checkpointer holds these messages too, and nothing was deleted: give forget the agent's "
                 "checkpointer, or checkpointer=False to leave them there"
             )
-        filed: dict[str, set[str]] = {own.thread.id: set() for own in held if own.thread.id is not None}
+        filed: dict[str, list[Mapping[str, Any]]] = {own.thread.id: [] for own in held if own.thread.id is not None}
         for memory in memories:
-            filed.setdefault(thread_name(cast(BaseStore, store), memory), set()).add(memory.value["digest"])
+            filed.setdefault(thread_name(cast(BaseStore, store), memory), []).append(memory.value)
         # The checkpoints go first: if that fails, the memories still say which threads to try again.
         for checkpoints in savers.values():
             if user is None:
@@ -269,11 +271,13 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
             seen = SeenMessages.model_validate(state.get("memtrial_seen") or {})
         with self._surviving("edits reach the store at a later call"):
             messages = state["messages"]
-            place = thread_of(messages, runtime, self._config).long_term
-            follow = partial(follow_edits, seen, state, starting=starting, actions_in_text=self._config.actions_in_text)
-            seen = self._config.in_time(follow)
+            thread = thread_of(messages, runtime, self._config)
+            place, how = thread.long_term, {"nested": bool(thread.history), "starting": starting}
+            seen = self._config.in_time(
+                partial(follow_edits, seen, state, actions_in_text=self._config.actions_in_text, **how)
+            )
             if place and seen.to_delete:
-                for author in {place.user, *Authors.of(state).values()} - {UNKNOWN}:
+                for author in {place.user, *Authors.of(state).speakers}:
                     self._config.in_time(partial(delete_turns, replace(place, user=author), set(seen.to_delete)))
                 seen = seen.model_copy(update={"to_delete": []})
             said = readable_turns(messages[-1]) if starting and messages else []

@@ -152,7 +152,9 @@ class ModelSummariser:
     _SMALLEST_INPUT = 1000
     _CALLS_PER_UPDATE = 4
     _STUB_TOKENS = 40
-    _CARRIED_ON = 0.4
+    _GROUNDED = 0.3
+    """The least share of a reply's words that the new messages must have, for it to be added to the summary."""
+    _CARRIED_ON = 0.6
     """A reply replaces the summary only if it has this share of the summary's words."""
 
     def __init__(self, services: Services, tokens: int) -> None:
@@ -225,7 +227,7 @@ class ModelSummariser:
             return False
         if _share_in(reply, self._summary) < self._CARRIED_ON:
             # It may sum up the new messages alone. Anything else, such as "Nothing to add", is no summary.
-            if _share_in(messages, reply) < self._CARRIED_ON:
+            if _share_in(messages, reply) < self._GROUNDED:
                 return False
             reply = f"{self._summary}\n{reply}"
         self._summary = shortened(reply, self._LONGEST_SUMMARY, self._services.count_tokens)

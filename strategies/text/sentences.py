@@ -10,9 +10,9 @@ from memtrial.strategies.text.nested_records import Span
 _LANGUAGES = ("en", "de", "es", "fr", "pl", "ru")
 """A chat may be in any of these, so a sentence ends only where the rules of each agree."""
 _LINE = re.compile(r"\S(?:[^\n]*\S)?")
-_ORDINAL = re.compile(r"(?<![\w.,:/-])\d{1,2}\.\Z")
-"""As in "im 3. Stock", which many languages write and no rule tells from a sentence's end."""
-_FENCE = re.compile(r"^[ \t]*+(?:[-*>] |\d++\. )?(`{3,}+(?=[^`\n]*+$)|~{3,}+)(.*)", re.MULTILINE)
+_ORDINAL = re.compile(r"(?<![\w.,:/-])(?:\d{1,2}|Tues|Weds|Thurs?)\.\Z")
+"""Parts of dates that those rules take for an end. Many languages write an ordinal as in "im 3. Stock"."""
+_FENCE = re.compile(r"(?:^[ \t]*+|(?<=[:.*>-] ))(`{3,}+(?=[^`\n]*+$)|~{3,}+)(.*)", re.MULTILINE)
 
 
 def sentences(text: str, start: int, end: int) -> Iterator[Span]:
@@ -21,7 +21,7 @@ def sentences(text: str, start: int, end: int) -> Iterator[Span]:
         first = 0
         for last in sorted(_ends(line[0])):
             sentence = line[0][first:last]
-            if last == len(line[0]) or not _ORDINAL.search(sentence[-4:]):
+            if last == len(line[0]) or not _ORDINAL.search(sentence[-7:]):
                 yield line.start() + last - len(sentence.lstrip()), line.start() + last
                 first = last
 

@@ -147,7 +147,7 @@ def listing(size):
 
 
 def test_a_cap_saves_the_writing_and_the_reading_of_what_it_cuts(tmp_path):
-    audit = audited(tmp_path, agent([listing(12_000), words(100)], ["cat …", "ls", "ls"]))
+    audit = audited(tmp_path, agent([listing(12_000), words(100)], ["cat big", "ls", "ls"]))
     assert millionths(change(audit, "cap_Bash_2000").usd) == -10_000 * 1.25 - 10_000 * 0.1
     dearest = audit.read_again_by_target[0]
     assert (dearest.name[:7], dearest.tool, dearest.tokens, millionths(dearest.usd)) == (
@@ -162,7 +162,7 @@ def test_a_cap_saves_the_writing_and_the_reading_of_what_it_cuts(tmp_path):
     ("commands", "repair"), [(["cat src/deep_end.py", "ls"], 1210 + 1200), (["ls", "cat src/deep_end.py"], 1230)]
 )
 def test_a_cap_is_charged_for_what_a_later_call_needed(tmp_path, commands, repair):
-    audit = audited(tmp_path, agent([listing(12_000), words(100)], ["cat …", *commands]))
+    audit = audited(tmp_path, agent([listing(12_000), words(100)], ["cat big", *commands]))
     cap = change(audit, "cap_Bash_2000")
     assert (cap.recall, cap.repair_calls) == (0, 1 / 3)
     assert millionths(cap.usd) == -13_500 + repair + 750 + 12_000 * 1.25
@@ -171,7 +171,7 @@ def test_a_cap_is_charged_for_what_a_later_call_needed(tmp_path, commands, repai
 
 def test_compacting_earlier_pays_for_its_summary_and_loses_facts(tmp_path):
     results = [listing(29_900), words(14_900), words(100)]
-    audit = audited(tmp_path, agent(results, ["cat …", "cat more", "ls", "cat src/deep_end.py"]))
+    audit = audited(tmp_path, agent(results, ["cat big", "cat more", "ls", "cat src/deep_end.py"]))
     early = change(audit, "compact_at_50000")
     # The third call has 55,000 tokens, of which it read 40,000.
     assert millionths(early.own_usd) == 4000 + 15_000 + 3000 * 5

@@ -7,11 +7,12 @@ import pytest
 from agents import Recorder, WordEmbeddings, say
 from helpers import count_words
 from langchain.agents import create_agent
-from langchain.agents.middleware import after_agent, before_agent, wrap_model_call
+from langchain.agents.middleware import SummarizationMiddleware, after_agent, before_agent, wrap_model_call
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import START, MessagesState, StateGraph
 
 import memtrial
 
@@ -158,3 +159,45 @@ def test_a_trim_deletes_nothing_in_either_order_of_middleware(store, hook, order
     for text in "abcd":
         say(agent, text, user_id="ann")
     assert [text for text in filed(store, "ann") if text != "ok"] == list("abcd")
+
+
+def test_a_summary_of_a_shared_thread_is_nobodys(store):
+    summarising = SummarizationMiddleware(
+        Recorder(reply="Ann has ZX991177."), trigger=("messages", 4), keep=("messages", 2)
+    )
+    memory = memory_of()
+    agent = agent_of(store, summarising, memory)
+    for user, text in (("ann", SECRET), ("bob", "Hello all."), ("bob", "Rain?"), ("bob", "Sun?")):
+        say(agent, text, "channel", user_id=user)
+    memory.forget(store, user="ann")
+    assert filed(store, "bob") == ["Hello all.", "Rain?", "Sun?"]
+    assert "Sun?" in texts(agent, "channel") and "ZX991177" not in str(texts(agent, "channel"))
+
+
+def test_a_message_that_an_update_brings_is_its_own_users(store):
+    agent = agent_of(store, memory_of())
+    agent.update_state(at("channel"), {"messages": [HumanMessage(SECRET)]})
+    say(agent, "Hello all.", "channel", user_id="bob")
+    assert filed(store, "bob") == ["Hello all."]
+
+
+def nested(store, *middleware):
+    graph = StateGraph(MessagesState).add_node("agent", create_agent(Recorder(), middleware=middleware))
+    return graph.add_edge(START, "agent").compile(checkpointer=InMemorySaver(), store=store)
+
+
+def test_an_agent_inside_a_graph_follows_removals(store):
+    graph = nested(store, memory_of())
+    graph.invoke({"messages": [HumanMessage(SECRET, id="m")]}, at("t"))
+    graph.update_state(at("t"), {"messages": [RemoveMessage("m")]})
+    say(graph, "Thanks.", user_id="ann")
+    assert SECRET not in filed(store, "ann")
+
+
+def test_an_agent_inside_a_graph_forgets_a_run_that_failed(store):
+    graph = nested(store, memory := memory_of(), fail_on_oops)
+    with pytest.raises(ConnectionError):
+        say(graph, "Oops.", user_id="ann")
+    say(graph, "Hello all.", user_id="bob")
+    memory.forget(store, user="ann")
+    assert texts(graph, "t") == ["Hello all.", "ok"] and filed(store, "bob") == ["Hello all."]

@@ -124,8 +124,9 @@ ADVICE = (
         step(1, NOISE, tool="generate_codes", file="codes"),
         step(1, f"These are shown only once:\n{NOISE}", command="vault init"),
         step(1, NOISE[:600], command="openssl rand"),
+        step(1, NOISE, tool="http", method="POST", url="https://shop.example/orders"),
     ],
-    ids=["skill", "rules", "question", "sub-agent", "prose", "user's words", "unknown", "made", "once", "small"],
+    ids=lambda kept: kept[0].content[:30],
 )
 def test_what_no_tool_can_bring_back_stays_whole(kept):
     sent = prompts(run(kept))[-1]

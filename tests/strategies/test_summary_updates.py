@@ -26,6 +26,7 @@ def after(second, name=None):
         AIMessage(f"{GOOD} They", response_metadata={"status": "incomplete"}),
         AIMessage(f"{GOOD} They", additional_kwargs={"refusal": "No."}),
         AIMessage("Nothing to add.", response_metadata={"finish_reason": "stop"}),
+        AIMessage("I am sorry, but I can't summarise this chat about the kiln."),
         AIMessage("没有新的内容。"),
     ],
 )

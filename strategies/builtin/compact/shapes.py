@@ -15,13 +15,20 @@ _SAYS_WHERE = re.compile(
 _READS = re.compile(
     r"\b(?:read|get|list|search|find|fetch|look ?up|view|show|query|grep|describe|browse|scan|(?:ba)?sh|shell)\b"
 )
-_MAKES = re.compile(r"\b(?:generate|create|issue|mint|random|roll|rotate|reset|new)\b")
-"""Words of a tool's name. What a call makes is another thing at the next call."""
+_ACTS = re.compile(
+    r"\b(?:generate|create|issue|mint|random|roll|rotate|reset|new|send|post|submit|pay|charge|transfer|book|delete"
+    r"|receive|pop|dequeue)\b"
+)
+"""Words of a tool's name. To repeat a call that acts gives something else, or does the thing twice."""
+_WRITING_REQUEST = re.compile(
+    r'(?:": "|-X ?|--request )(?:(?:post|put|patch|delete)["\s]|insert into|update \S+ set)', re.I
+)
 _ONLY_ONCE = re.compile(
     r"(?:shown|displayed|visible|viewable) (?:only )?once"
     r"|(?:not|n't|never) be (?:shown|displayed|able to see \w+) again",
     re.IGNORECASE,
 )
+_FILE_KEY = re.compile(r"\b(?:path|file)$")
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _ASKS_OR_DELEGATES = re.compile(
     r"skill|(?<![a-z])ask|question|human|agent|delegat|handoff|^task(output)?$|plan(?![a-z])|planmode", re.IGNORECASE
@@ -96,7 +103,8 @@ def can_be_had_again(call: ToolCall, result: Turn, users_names: Container[str]) 
     for path in _paths(call.arguments):
         if _INSTRUCTION_FILE.search(path) or (_DOCUMENT.search(path) and path.rpartition("/")[2] in users_names):
             return False
-    if _MAKES.search(tool) and not _READS.search(tool) and not writes(call):
+    acts = _WRITING_REQUEST.search(call.arguments) or (_ACTS.search(tool) and not _READS.search(tool))
+    if acts and not (writes(call) and any(_FILE_KEY.search(_in_words(name)) for name in as_object(call.arguments))):
         return False
     if any(_SAYS_WHERE.search(_in_words(name)) for name in as_object(call.arguments)):
         return True
