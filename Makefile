@@ -49,17 +49,24 @@ GATE_RUN := $(BIN)/memtrial run --fresh --tokenizer estimate --timed 10 --out re
 AGENT_GATE_RUN := $(BIN)/memtrial run --fresh --corpus coding --budget 2000 --reader none --timed 0 \
 	--tokenizer estimate --out results/runs/gate-coding $(GATED) --strategy compact
 
+CHAT_GATE_RUN := $(BIN)/memtrial run --fresh --corpus assistant --limit 40 --budget 400 --reader none --timed 0 \
+	--tokenizer estimate --out results/runs/gate-assistant $(GATED)
+
 gate: .venv/linked
 	$(GATE_RUN)
 	$(BIN)/memtrial gate results/runs/gate --baseline results/baseline.json $(ARGS)
 	$(AGENT_GATE_RUN)
 	$(BIN)/memtrial gate results/runs/gate-coding --baseline results/baseline-coding.json $(ARGS)
+	$(CHAT_GATE_RUN)
+	$(BIN)/memtrial gate results/runs/gate-assistant --baseline results/baseline-assistant.json $(ARGS)
 
 baseline: .venv/linked
 	$(GATE_RUN)
 	cp results/runs/gate/summary.json results/baseline.json
 	$(AGENT_GATE_RUN)
 	cp results/runs/gate-coding/summary.json results/baseline-coding.json
+	$(CHAT_GATE_RUN)
+	cp results/runs/gate-assistant/summary.json results/baseline-assistant.json
 
 microbench: install
 	$(BIN)/pytest benchmarks --benchmark-columns=median,iqr,rounds --benchmark-sort=name $(ARGS)

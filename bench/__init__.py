@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from memtrial.api.audit import audit
     from memtrial.api.gate import assert_no_regression
-    from memtrial.api.results import Run, load
+    from memtrial.api.results import Run, by_kind, load
     from memtrial.api.runs import run, sweep, tune
     from memtrial.api.tables import Table
     from memtrial.report.figure import Plot
@@ -32,6 +32,7 @@ __all__ = [
     "Table",
     "assert_no_regression",
     "audit",
+    "by_kind",
     "load",
     "open_store",
     "run",
@@ -52,6 +53,7 @@ _HOMES = {
     "Run": "memtrial.api.results",
     "Table": "memtrial.api.tables",
     "audit": "memtrial.api.audit",
+    "by_kind": "memtrial.api.results",
     "load": "memtrial.api.results",
     "open_store": "memtrial.strategies.stores.opening",
     "run": "memtrial.api.runs",

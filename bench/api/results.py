@@ -19,6 +19,7 @@ from memtrial.replay.folder.files import read_manifest, read_summary
 from memtrial.report.bill_tables import bill_tables
 from memtrial.report.endpoint_tables import answer_tables, cost_tables, load_tables
 from memtrial.report.explain import Explanation, explain
+from memtrial.report.kinds import FIGURES, kind_table, kind_tables
 from memtrial.report.render import html, print_tables
 from memtrial.report.run_tables import before_after_tables, run_tables, strategies_table
 from memtrial.report.search_table import lower_limit_tables
@@ -32,6 +33,7 @@ from memtrial.scoring.actions import ScoredAction, scored_actions
 from memtrial.scoring.answers import ScoredAnswer, scored_answers
 from memtrial.scoring.before_after import comparisons_of
 from memtrial.scoring.replayed import Replayed, all_replayed, all_timings, read_replayed
+from memtrial.scoring.summary import summarise
 from memtrial.strategies.errors import MemtrialError
 
 if TYPE_CHECKING:
@@ -117,6 +119,13 @@ class Run:
                 frame = DataFrame(scored_answers(self._manifest, database), columns=ScoredAnswer._fields)
         return self._masked(frame)
 
+    @cached_property
+    def kinds(self) -> "DataFrame":
+        """One row for each strategy, kind of question and figure, with its count and 95% interval."""
+        from memtrial.scoring.frames import kinds_frame
+
+        return self._masked(kinds_frame(self._with_kinds))
+
     def show(self) -> None:
         """Print the strategies' main figures, the before/after table and, for an agent's runs, the bill."""
         print_tables(run_tables(self._summary))
@@ -151,8 +160,8 @@ class Run:
         return plot
 
     def table(self, name: str = "strategies") -> Table:
-        """One of the report's tables: `strategies`, `bill`, `repairs`, `before_after`, `load` or `answers`."""
-        return table_of(self._summary, name)
+        """One of the report's tables: `strategies`, `bill`, `repairs`, `before_after`, `load`, `answers`, `kinds`."""
+        return table_of(self._with_kinds if name == "kinds" else self._summary, name)
 
     def report(
         self, *, requests_per_month: int | None = None, out: str | Path | None = None, quote: bool = False
@@ -182,6 +191,7 @@ class Run:
             strategies_table(summary),
         ]
         tables += [table for make in (before_after_tables, load_tables, answer_tables) for table in make(summary)]
+        tables += kind_tables([self._with_kinds])
         tables = list(said_once(advice, tables))
         start = opening(advice, misses, parts)
         return Report(self._manifest, self._label, start, tables, plots, misses, quotes).write(folder)
@@ -217,6 +227,14 @@ class Run:
         if (arm := self._arms.get(name) or by_label.get(name)) is None:
             raise MemtrialError(f"the run has no results for {name!r}: choose from {', '.join(by_label)}")
         return arm
+
+    @cached_property
+    def _with_kinds(self) -> Summary:
+        """A run that was stored without its figures by kind has them in its records."""
+        if self._summary.kinds or not any(row.probes_with_facts for row in self._summary.rows):
+            return self._summary
+        with closing(Database(self.folder)) as database:
+            return structs.replace(self._summary, kinds=summarise(self._manifest, database).kinds)
 
     @cached_property
     def _tried(self) -> Tried:
@@ -284,3 +302,14 @@ def load(folder: str | Path, labels: Mapping[str, str | type] | None = None) -> 
     `labels`, such as `{"Last four": "window:messages=4"}`, replace the run's own in its tables and plots.
     """
     return Run(folder, labels)
+
+
+def by_kind(*runs: Run | str | Path, figure: str = "recall") -> Table:
+    """The strategies of these runs by kind of question, in one table. `figure` is `recall`, `f1` or `judged`."""
+    if figure not in FIGURES:
+        raise MemtrialError(f"no figure {figure!r}: choose from {', '.join(FIGURES)}")
+    summaries = [(run if isinstance(run, Run) else Run(run))._with_kinds for run in runs]
+    if (table := kind_table(summaries, figure)) is None:
+        how = {"recall": "a corpus with facts", "f1": "--answers", "judged": "--answers and --judge"}[figure]
+        raise MemtrialError(f"none of these runs measured {figure}: that takes {how}")
+    return Table(**vars(table))

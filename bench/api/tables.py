@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from memtrial.report.bill_tables import bill_tables
 from memtrial.report.endpoint_tables import answer_tables, cost_tables, load_tables
+from memtrial.report.kinds import kind_tables
 from memtrial.report.latex import latex
 from memtrial.report.render import html, markdown
 from memtrial.report.run_tables import before_after_tables, strategies_table
@@ -19,6 +20,7 @@ _TABLES: dict[str, Callable[[Summary], list[plain.Table]]] = {
     "before_after": before_after_tables,
     "load": load_tables,
     "answers": answer_tables,
+    "kinds": lambda summary: kind_tables([summary]),
 }
 
 

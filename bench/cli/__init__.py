@@ -30,6 +30,7 @@ for command in (
     examine.recommend,
     examine.explain,
     examine.compare,
+    examine.kinds,
     examine.export,
 ):
     app.command()(command)

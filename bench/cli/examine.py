@@ -72,6 +72,7 @@ def report(
 class _Limits(Options):
     min_recall: Annotated[float | str, "The least evidence recall, as 0.9 or 90%."] = defaults.MIN_RECALL
     max_repairs: Annotated[float | str | None, "The most calls that may need a repair. [default: 3%]"] = None
+    max_stale: Annotated[float | str | None, "The most stale prompts. [default: 2%]"] = None
     max_p95_ms: Annotated[float | None, "The most TTFT p95, in milliseconds."] = None
     max_irrelevant: Annotated[float | str | None, "The most irrelevant context, as 0.1 or 10%."] = None
     max_prompt_tokens: Annotated[float | None, "The most prompt tokens per request."] = None
@@ -108,6 +109,21 @@ def compare(a: FolderOrSummary, b: FolderOrSummary) -> None:
     from memtrial.report.render import print_tables
 
     print_tables([compare_runs(read_summary(a), read_summary(b))])
+
+
+def kinds(
+    folders: Annotated[list[Path], Argument(help="One run folder or several.")],
+    figure: Annotated[str, Option(help="recall, f1 or judged.")] = "recall",
+    latex: Annotated[bool, Option("--latex", help="Print it as LaTeX.")] = False,
+) -> None:
+    """Show strategies by kind of question, with counts and intervals."""
+    from memtrial.report.render import print_tables
+
+    table = memtrial.by_kind(*folders, figure=figure)
+    if latex:
+        typer.echo(table.to_latex())
+    else:
+        print_tables([table])
 
 
 def export(

@@ -66,12 +66,14 @@ def _estimate(values: dict[str, Any]) -> None:
 
 def _show(finished: "Run") -> None:
     from memtrial.replay.folder.attempt import ATTEMPT
-    from memtrial.replay.folder.ownership import EARLIER
+    from memtrial.replay.folder.ownership import EARLIER, LABELLED
     from memtrial.strategies.errors import MemtrialError
 
     finished.show()
     reused = " Unchanged work was reused; --fresh measures it again." if finished._manifest.reused else ""
     typer.echo(f"\nThe run is in {finished.folder}.{reused}")
+    if finished.figures.settings.get("label_facts"):
+        typer.echo(f"The labels are in {finished.folder / LABELLED}. Give that file to --corpus: it needs no key.")
     if (finished.folder / EARLIER).is_dir():
         typer.echo(f"The runs before it are in {finished.folder / EARLIER}.")
     if finished.folder.name == ATTEMPT:

@@ -31,7 +31,9 @@ def with_flags(group: type) -> Callable[[Callable[..., None]], Callable[..., Non
 def _as_flag(option: Option) -> inspect.Parameter:
     name, default, empty = option.parameter.name, option.parameter.default, inspect.Parameter.empty
     shown = f" [default: {default}]" if type(default) in (str, int, float) else ""
-    described = typer.Option(flag(name), help=f"{option.help}{shown}", show_default=False)
+    described = typer.Option(
+        flag(name) + "/--no-dates" * (name == "dates"), help=f"{option.help}{shown}", show_default=False
+    )
     return option.parameter.replace(
         kind=inspect.Parameter.KEYWORD_ONLY,
         default=empty if default is empty else None,

@@ -32,7 +32,7 @@ def _url(entry: dict[str, Any], name: str) -> str:
     stem = file.partition(".")[0]
     if pattern := entry.get("upstream_pattern"):
         return str(entry["url"] + pattern.format(file=file, stem=stem, folders=stem.replace("-", "/")))
-    return str(entry["url"] + entry.get("upstream_names", {}).get(name, name))
+    return str(entry["url"] + name.removesuffix(file) + entry.get("upstream_names", {}).get(file, file))
 
 
 def in_data_folder(relative: str) -> Path | None:

@@ -6,14 +6,17 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from importlib.resources import files
 from itertools import chain, groupby
 from pathlib import Path
 from random import Random
 from typing import Literal
 
+from memtrial.corpora.beam import read_beam
 from memtrial.corpora.catalogue import catalogue, corpus_files, in_data_folder
 from memtrial.corpora.coding import generate_coding
 from memtrial.corpora.long_chats import read_locomo, read_structflow
+from memtrial.corpora.model_facts import sampled_calls, with_model_facts
 from memtrial.corpora.model_topics import with_model_topics
 from memtrial.corpora.probes import probed_case, recorded_usage, with_derived_facts, with_labels
 from memtrial.corpora.support import generate_support
@@ -23,7 +26,7 @@ from memtrial.corpora.visits import chain_visits
 from memtrial.logs.checkpoints import is_postgres
 from memtrial.logs.reader import Advance
 from memtrial.logs.sources import is_hub_id
-from memtrial.schema.dialogue import Case, Notes, Probe
+from memtrial.schema.dialogue import QUESTION, Case, Notes, Probe
 from memtrial.schema.manifest import CHECKPOINTS, HUB_DATASET, LOCAL_FILES
 from memtrial.schema.settings import Settings
 from memtrial.strategies import Turn
@@ -72,10 +75,23 @@ def _longmemeval(_: Settings, notes: Notes) -> Iterable[Case]:
     return read_logs([Settings(corpus=str(sample or corpus_files("longmemeval")[0]))], notes)
 
 
+def _beam(chats: range) -> Callable[[Settings, Notes], Iterable[Case]]:
+    def read(_: Settings, notes: Notes) -> Iterator[Case]:
+        for number in chats:
+            chat, questions = corpus_files("beam", f"{number}/")
+            yield read_beam(f"chat{number}", chat, questions, notes)
+
+    return read
+
+
+def _assistant(half: str) -> Callable[[Settings, Notes], Iterable[Case]]:
+    path = files("memtrial").joinpath(f"datasets/{half}.jsonl")
+    return lambda _, notes: read_logs([Settings(corpus=str(path))], notes)
+
+
 def _agent_runs(source: str, prefix: str = "") -> Callable[[Settings, Notes], Iterable[Case]]:
     def read(settings: Settings, notes: Notes) -> Iterable[Case]:
-        files = [Settings(corpus=str(path), per=settings.per) for path in corpus_files(source, prefix)]
-        return read_logs(files, notes)
+        return read_logs([Settings(corpus=str(path), per=settings.per) for path in corpus_files(source, prefix)], notes)
 
     return read
 
@@ -84,6 +100,8 @@ BUILT_IN = {
     "support": BuiltIn("Synthetic returning customers", None, lambda run, _: generate_support("en", run.seed)),
     "support-zh": BuiltIn("Synthetic, in Chinese", None, lambda run, _: generate_support("zh", run.seed)),
     "coding": BuiltIn("Synthetic runs of a coding agent", None, lambda run, _: generate_coding(run.seed, run.per)),
+    "assistant": BuiltIn("Model-written chats with an assistant", None, _assistant("assistant")),
+    "assistant-tune": BuiltIn("As many again, for tuning", None, _assistant("assistant-tune")),
     "sgd": BuiltIn("Service dialogues with tool calls", "sgd", lambda *_: read_sgd(corpus_files("sgd", "dev/"))),
     "sgd-train": BuiltIn("Its tuning split", "sgd", lambda *_: read_sgd(corpus_files("sgd", "train/"))),
     "locomo": BuiltIn("Ten long chats, with questions", "locomo", _locomo(slice(None))),
@@ -95,6 +113,8 @@ BUILT_IN = {
     "structflow": BuiltIn("Chats with a general assistant", "structflow", _structflow(slice(1, None, 2))),
     "structflow-tune": BuiltIn("Its tuning split", "structflow", _structflow(slice(0, None, 2))),
     "longmemeval": BuiltIn("Histories of 100,000 tokens", "longmemeval", _longmemeval),
+    "beam": BuiltIn("Long chats in which facts change", "beam", _beam(range(6, 21))),
+    "beam-tune": BuiltIn("Its first five, for tuning", "beam", _beam(range(1, 6))),
     "entire": BuiltIn("People's work with Claude Code, with usage", "entire", _agent_runs("entire", "dev/")),
     "entire-train": BuiltIn("Its tuning split", "entire", _agent_runs("entire", "train/")),
     "swe": BuiltIn("A coding agent's runs, with usage", "swe", _agent_runs("swe", "dev/")),
@@ -105,6 +125,8 @@ BUILT_IN = {
 TUNING_DATA: dict[str, Literal["all", "part"]] = {
     "support": "all",
     "support-zh": "all",
+    "assistant-tune": "all",
+    "beam-tune": "all",
     "sgd-train": "all",
     "locomo": "part",
     "locomo-tune": "all",
@@ -124,7 +146,7 @@ def open_corpus(
     settings: Settings, chat: Chat | None = None, *, facts: bool = True, advance: Advance | None = None
 ) -> Corpus:
     """Without `facts`, a log's calls have no labels. `with_labels` gives one case its own."""
-    corpus = _open(settings, advance)
+    corpus = _open(settings, None if settings.label_facts else advance)
     cases = corpus.cases
     if settings.topic:
         cases = _with_some_topic(cases, settings.topic)
@@ -135,12 +157,16 @@ def open_corpus(
         cases = _half(cases, settings.seed, searched=settings.part == "search")
     if settings.limit:
         cases = _sample(cases, settings.limit, settings.seed)
-    if facts or settings.label_topics or settings.repeat_rate:
+    if facts or settings.label_facts or settings.label_topics or settings.repeat_rate:
         cases = map(with_labels, cases)
     if settings.label_topics:
         if chat is None:
             raise MemtrialError("--label-topics needs a model: pass --chat-model")
         cases = (with_model_topics(case, chat, corpus.notes) for case in cases)
+    if settings.label_facts and chat:
+        unlabelled = settings.model_copy(update={"label_facts": False, "label_topics": False, "repeat_rate": 0})
+        sample = sampled_calls(open_corpus(unlabelled, facts=False).cases, settings.label_limit, settings.seed)
+        cases = with_model_facts(cases, sample, chat, corpus.notes, advance)
     if settings.repeat_rate:
         cases = (_with_repeats(case, settings.repeat_rate, settings.seed) for case in cases)
     return replace(corpus, cases=cases)
@@ -221,7 +247,7 @@ def _with_repeats(case: Case, rate: float, seed: int) -> Case:
             later = questions[draw.randrange(bisect_right(questions, number), len(questions))]
             at = probes[later].at
             time = probes[later].query.time or (case.dialogue.turns[at - 1].time if at else None)
-            places[later].insert(0, Probe(name, at, (Turn("question", "user", probe.query.text, time=time),)))
+            places[later].insert(0, Probe(name, at, (Turn(QUESTION, "user", probe.query.text, time=time),)))
         else:
             places[number].append(replace(probe, id=name))
     return replace(case, dialogue=replace(case.dialogue, probes=tuple(chain.from_iterable(places))), labels=labels)

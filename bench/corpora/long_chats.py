@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from memtrial.schema.dialogue import Case, Dialogue, Fact, Notes, Probe, ProbeLabels
+from memtrial.schema.dialogue import QUESTION, Case, Dialogue, Fact, Notes, Probe, ProbeLabels
 from memtrial.strategies import Turn
 from memtrial.strategies.messages.blocks import read_content
 
@@ -36,7 +37,7 @@ def locomo_case(record: dict[str, Any], notes: Notes) -> Case:
     positions = {turn.id: position for position, turn in enumerate(turns)}
     probes, labels = [], {}
     for number, question in enumerate(record["qa"]):
-        asked = Turn("question", "user", question["question"], time=turns[-1].time)
+        asked = Turn(QUESTION, "user", question["question"], time=turns[-1].time)
         probe = Probe(f"{record['sample_id']}/q{number}", len(turns), (asked,))
         probes.append(probe)
         labels[probe.id] = _labels(question, turns, positions, notes)
@@ -102,6 +103,10 @@ def longmemeval_case(record: dict[str, Any], notes: Notes) -> Case:
             turns.append(Turn(f"t{len(turns)}", message["role"], read.text, time=time, visit=visit, opaque=read.unread))
     name, kind = record["question_id"], record["question_type"]
     facts = tuple(Fact((position,)) for position in evidence)
+    if kind == "knowledge-update" and evidence:
+        # The last visit with evidence has the update, and those before it what was true until then.
+        old = tuple(fact for fact in facts if turns[fact.turns[0]].visit != turns[evidence[-1]].visit)
+        facts = (*old, *(replace(fact, replaces=old) for fact in facts[len(old) :]))
     topics = tuple(sorted({str(turns[position].visit) for position in evidence}))
     if name.endswith("_abs"):
         notes["unanswerable questions, scored apart"] += 1
@@ -109,7 +114,7 @@ def longmemeval_case(record: dict[str, Any], notes: Notes) -> Case:
     else:
         notes["questions left out: no turn is marked as their evidence"] += not facts
         labels = ProbeLabels(facts, topics, kind, str(record["answer"]), "scored" if facts else "unresolved")
-    question = Turn("question", "user", record["question"], time=_visit_time(record["question_date"]))
+    question = Turn(QUESTION, "user", record["question"], time=_visit_time(record["question_date"]))
     dialogue = Dialogue(name, tuple(turns), (Probe(name, len(turns), (question,)),), SYSTEM)
     return Case(dialogue, {name: labels}, tuple((str(turn.visit),) for turn in turns))
 

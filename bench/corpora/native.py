@@ -11,7 +11,7 @@ from memtrial.corpora.probes import recorded_usage
 from memtrial.logs.dialogues import DialogueReader, Logged
 from memtrial.logs.json_records import Record
 from memtrial.logs.limits import DIALOGUE_TURNS, MESSAGE_CHARACTERS, BadRecord
-from memtrial.schema.dialogue import Case, Dialogue, Fact, Mark, Probe, ProbeLabels, Usage, current_positions
+from memtrial.schema.dialogue import QUESTION, Case, Dialogue, Fact, Mark, Probe, ProbeLabels, Usage, current_positions
 from memtrial.strategies import ToolCall, Turn
 from memtrial.strategies.engine.history import History
 from memtrial.strategies.messages.turn import NO_RULES, Role, Rules
@@ -58,10 +58,14 @@ class _Turn(_Strict):
     system: Text | None = None
 
 
-class _Fact(_Strict):
+class _Stated(_Strict):
     turns: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
     words: tuple[str, ...] = ()
+
+
+class _Fact(_Stated):
     kind: Literal["value", "name", "line"] = "value"
+    replaces: tuple[_Stated, ...] = ()
 
 
 class _Probe(_Strict):
@@ -180,6 +184,9 @@ def _probe(
             raise BadRecord(f"probe {name} names the turn {turn_id!r}, which doesn't exist")
         return history.positions[turn_id]
 
+    def stated(own: _Stated) -> Fact:
+        return Fact(tuple(sorted(map(position, own.turns))), own.words)
+
     own_topics = written.topics
     if written.turn is not None:
         at = position(written.turn)
@@ -193,11 +200,11 @@ def _probe(
     elif written.question is not None:
         at = len(history.turns) if written.after is None else position(written.after) + 1
         time = _aware(written.time) or (history.turns[at - 1].time if at else None)
-        current = (Turn("question", "user", written.question, time=time),)
+        current = (Turn(QUESTION, "user", written.question, time=time),)
     else:
         raise BadRecord(f'probe {name} needs a "turn" or a "question"')
-    facts = tuple(Fact(tuple(sorted(map(position, fact.turns))), fact.words, fact.kind) for fact in written.facts)
-    if any(fact.turns[-1] >= at for fact in facts):
+    facts = tuple(replace(stated(f), kind=f.kind, replaces=tuple(map(stated, f.replaces))) for f in written.facts)
+    if any(own.turns[-1] >= at for fact in facts for own in (fact, *fact.replaces)):
         raise BadRecord(f"probe {name} has a fact in a turn that doesn't precede it")
     labels = ProbeLabels(facts, own_topics if any(topics) else (), written.kind, written.answer, written.status)
     return Probe(name, at, current), labels
@@ -240,8 +247,13 @@ def _written_probe(probe: Probe, labels: ProbeLabels, turns: tuple[Turn, ...]) -
             "after": turns[probe.at - 1].id if probe.at else None,
             "time": question.time,
         }
+
+    def ids(fact: Fact) -> tuple[str, ...]:
+        return tuple(turns[position].id for position in fact.turns)
+
     facts = tuple(
-        _Fact(tuple(turns[position].id for position in fact.turns), fact.words, fact.kind) for fact in labels.facts
+        _Fact(ids(fact), fact.words, fact.kind, tuple(_Stated(ids(old), old.words) for old in fact.replaces))
+        for fact in labels.facts
     )
     return _Probe(
         probe.id,

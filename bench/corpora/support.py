@@ -27,7 +27,11 @@ Slot = tuple[str, str]  # Its owner (an issue, or the customer) and its name.
 class _Value:
     text: str
     stated_in: list[int]
-    corrected: bool = False
+    replaces: tuple["_Value", ...] = ()
+
+    def as_fact(self, at: int) -> Fact:
+        stated_in = tuple(position for position in self.stated_in if position < at)
+        return Fact(stated_in, (self.text,), replaces=tuple(old.as_fact(at) for old in self.replaces))
 
 
 @cache
@@ -79,7 +83,8 @@ class _Customer:
     def _play(self, topic: str, steps: list[Step]) -> None:
         for step in steps:
             for name in step.get("renew", ()):
-                self._values[self._slot(topic, name)] = _Value(self._new_text(name), [], corrected=True)
+                old = self._values.get(self._slot(topic, name))
+                self._values[self._slot(topic, name)] = _Value(self._new_text(name), [], (old,) if old else ())
             at = len(self._turns)
             self._say("user", topic, step["user"])
             used = self._call(topic, step["call"]) if "call" in step else []
@@ -109,8 +114,8 @@ class _Customer:
 
     def _add_probe(self, at: int, topic: str, used: list[_Value]) -> None:
         needed = [value for value in used if value.stated_in[0] < at and at not in value.stated_in]
-        facts = {Fact(tuple(p for p in value.stated_in if p < at), (value.text,)): None for value in needed}
-        if any(value.corrected for value in needed):
+        facts = {value.as_fact(at): None for value in needed}
+        if any(value.replaces for value in needed):
             kind = "corrected fact"
         elif any(self._turns[fact.turns[-1]].visit != self._visit for fact in facts):
             kind = "earlier visit"

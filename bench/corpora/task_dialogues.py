@@ -4,6 +4,7 @@ import json
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from memtrial.strategies.messages.turn import Role
 
 _SGD_SYSTEM = "You are a helpful customer-service assistant."
 _USING_ACTS = frozenset({"CONFIRM", "INFORM", "OFFER"})
+_GIVING_ACTS = frozenset({"INFORM"})
 _SGD_GENERIC_VALUE = re.compile(r"[\d.]+|True|False")
 Frame = dict[str, Any]
 _CROSSWOZ_SYSTEM = "你是一名旅行服务助手。"
@@ -36,6 +38,8 @@ class SlotDialogue:
         self._generic = generic
         self._topics: list[tuple[str, ...]] = []
         self._stated: dict[str, list[tuple[int, SlotValue]]] = {}
+        self._given: dict[tuple[str, str], list[tuple[int, str]]] = {}
+        """By topic and slot: each value that the user gave it, with its position."""
         self._probes: list[Probe] = []
         self._labels: dict[str, ProbeLabels] = {}
 
@@ -45,10 +49,22 @@ class SlotDialogue:
         self.turns.append(Turn(f"t{len(self.turns)}", role, text, **fields))
         self._topics.append(tuple(sorted(set(topics))))
 
-    def ask(self, text: str, topics: Iterable[str], stated: Sequence[SlotValue], used: Iterable[SlotValue]) -> None:
-        """Add a user turn and, after the first, a probe for the values that the reply goes on to use."""
+    def ask(
+        self,
+        text: str,
+        topics: Iterable[str],
+        stated: Sequence[SlotValue],
+        used: Iterable[SlotValue],
+        given: Iterable[tuple[str, SlotValue]] = (),
+    ) -> None:
+        """Add a user turn and, after the first, a probe for the values that the reply goes on to use.
+
+        `given` are the values that the user sets, each with its topic.
+        """
         at = len(self.turns)
         self.add("user", text, topics, stated)
+        for topic, value in given:
+            self._given.setdefault((topic, value.slot), []).append((at, value.canonical))
         if at == 0:
             return
         facts = []
@@ -60,15 +76,31 @@ class SlotDialogue:
             ]
             positions = sorted({position for position, _ in sources})
             if positions and at not in positions:
-                facts.append(Fact(tuple(positions), tuple(sorted({canonical, *(v.spoken for _, v in sources)}))))
+                facts.append(replace(_fact(canonical, sources), replaces=self._replaced(slot, canonical, at)))
         probe = Probe(f"{self._id}/t{at}", at, (self.turns[at],))
         self._probes.append(probe)
         kind = "same topic" if set(self._topics[at]) <= set(self._topics[at - 1]) else "new topic"
         self._labels[probe.id] = ProbeLabels(tuple(facts), self._topics[at], kind)
 
+    def _replaced(self, slot: str, canonical: str, at: int) -> tuple[Fact, ...]:
+        """The other values that the user gave this slot of the same service, if this is their latest."""
+        found = []
+        for topic in self._topics[at]:
+            given = self._given.get((topic, slot), [])
+            if given and given[-1][1] == canonical:
+                for old in dict.fromkeys(value for _, value in given if value != canonical):
+                    stated = ((n, value) for n, value in self._stated[old] if value.slot == slot)
+                    found.append(_fact(old, [(n, v) for n, v in stated if topic in self._topics[n] and n < at]))
+        return tuple(found)
+
     def case(self) -> Case:
         dialogue = Dialogue(self._id, tuple(self.turns), tuple(self._probes), self._system)
         return Case(dialogue, self._labels, tuple(self._topics))
+
+
+def _fact(canonical: str, sources: Sequence[tuple[int, SlotValue]]) -> Fact:
+    words = {canonical, *(value.spoken for _, value in sources)}
+    return Fact(tuple(sorted({position for position, _ in sources})), tuple(sorted(words)))
 
 
 def read_sgd(paths: Iterable[Path]) -> Iterator[Case]:
@@ -86,7 +118,9 @@ def sgd_case(record: dict[str, Any]) -> Case:
         stated = [value for frame in frames for value in _act_values(frame)]
         if turn["speaker"] == "USER":
             reply = turns[number + 1]["frames"] if number + 1 < len(turns) else []
-            dialogue.ask(turn["utterance"], services, stated, [value for frame in reply for value in _sgd_used(frame)])
+            used = [value for frame in reply for value in _sgd_used(frame)]
+            given = [(frame["service"], value) for frame in frames for value in _act_values(frame, _GIVING_ACTS)]
+            dialogue.ask(turn["utterance"], services, stated, used, given)
             continue
         for frame in frames:
             if "service_call" in frame:

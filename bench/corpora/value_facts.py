@@ -49,6 +49,11 @@ _MENTION = re.compile(
     )(?![a-z0-9])""",
     re.VERBOSE,
 )
+_UNIT = (
+    "(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|[a-z]+teen"
+    "|(?:twen|thir|for|fif|six|seven|eigh|nine)ty(?:-[a-z]+)?)"
+)
+_SPELT_NUMBER = re.compile(rf"\b{_UNIT} (?:hundred|thousand|million)\b")
 _AFTER_NOON = re.compile(r"p\.?m|afternoon|evening|night|下午|晚上")
 
 
@@ -122,6 +127,7 @@ class ValueFinder:
         recent = islice(reversed(self._field_values), _RECENT_VALUES) if spoken else ()
         echoed = [value for value in recent if value in spoken and holds(spoken, value)]
         found = {*_json_values(turn), *echoed, *entities(turn.text), *self._mentions[position]}
+        found.update(_SPELT_NUMBER.findall(spoken))
         if self._rare:
             runs = self._rare.repeated(spoken, lambda run: self._first_speaker(run, position))
             # A field's or a name's own bounds are surer than a run's.

@@ -29,7 +29,7 @@ def _chained(group: Sequence[Case]) -> Case:
         for probe in case.dialogue.probes:
             own, name = case.labels[probe.id], f"{probe.id}~{number}" if probe.id in labels else probe.id
             probes.append(Probe(name, probe.at + visit.offset, tuple(map(visit.turn, probe.current)), probe.usage))
-            facts = tuple(replace(fact, turns=tuple(n + visit.offset for n in fact.turns)) for fact in own.facts)
+            facts = tuple(fact.shifted(visit.offset) for fact in own.facts)
             labels[name] = replace(own, facts=facts, topics=visit.topics(own.topics))
     totals = [case.dialogue.recorded_input_tokens for case in group]
     recorded = None if None in totals else sum(filter(None, totals))

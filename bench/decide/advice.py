@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from memtrial.decide.shipping import saves_clearly
+from memtrial.decide.shipping import FREE_CHAT, saves_clearly
 from memtrial.replay.peers import OUTSIDE_PEERS, PEERS
 from memtrial.schema.labels import Labels
 from memtrial.schema.settings import ModelSpec
@@ -13,6 +13,7 @@ from memtrial.scoring.bill import REQUESTS
 from memtrial.strategies.engine.registry import parse_spec
 from memtrial.strategies.text.tokenizers import ESTIMATE
 
+CANNOT_TELL = "memtrial can't tell what is safe to cut"
 RECALL_CAVEAT = (
     "Recall is necessary, not sufficient: it can't see lost reasoning, or that the agent would have taken another path."
 )
@@ -107,7 +108,8 @@ def advise(
 ) -> Advice:
     baseline = baseline_of(summary)
     if row is None:
-        return Advice(None, "No winner can be named yet", reason, baseline, requests_per_month)
+        headline = CANNOT_TELL if reason.startswith(FREE_CHAT) else "No winner can be named yet"
+        return Advice(None, headline, reason, baseline, requests_per_month)
     unchanged = row.strategy == "buffer" and row.budget is None
     shipped = Labels(summary)(row.strategy) + (f" with a budget of {row.budget:,}" if row.budget else "")
     return Advice(
@@ -118,7 +120,7 @@ def advise(
         requests_per_month,
         bill=_bill(row, baseline, requests_per_month, Labels(summary)),
         prices=_prices(row, baseline, summary),
-        forgets=_forgets(row),
+        forgets=_forgets(row) + _stale(row),
         certainty=list(_certainty(row, baseline, summary, min_recall)),
         paste=() if unchanged else lines_to_paste(row, summary),
     )
@@ -173,6 +175,12 @@ def _forgets(row: Row) -> str:
     if row.all_facts is None:
         return f"{text}."
     return f"{text}: of the requests that need earlier facts, {percent(1 - row.all_facts)} lack at least one."
+
+
+def _stale(row: Row) -> str:
+    if not (stale := round((row.stale_prompts or 0) * row.probes_with_replaced)):
+        return ""
+    return f" Of the {row.probes_with_replaced:,} that need a changed value, {stale:,} got only the old one."
 
 
 def _certainty(row: Row, baseline: Row | None, summary: Summary, min_recall: float) -> Iterator[str]:

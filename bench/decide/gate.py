@@ -33,6 +33,7 @@ class Tolerance(Strict):
     bill: NonNegativeFloat = 0.02
     model_calls: NonNegativeFloat = 0.02
     recall: Share = 0.01
+    stale: Share = 0.01
     irrelevant: Share = 0.01
     repairs: Share = 0.01
 
@@ -46,6 +47,7 @@ class Latency(Strict):
 
 class Limits(Strict):
     min_recall: Share | None = None
+    max_stale: Share | None = None
     max_repairs: Share | None = None
     max_irrelevant: Share | None = None
     max_prompt_tokens: NonNegativeFloat | None = None
@@ -114,6 +116,7 @@ _FIGURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "llm_calls": ("LLM calls", _calls),
     "embed_calls": ("embedding calls", _calls),
     "evidence_recall": ("recall", percent),
+    "stale_prompts": ("stale prompts", percent),
     "irrelevant_ratio": ("irrelevant ratio", percent),
     "malformed_prompts": ("invalid prompts", percent),
     "budget_exceeded": ("prompts over budget", percent),
@@ -212,24 +215,27 @@ def _require_comparable(run: Summary, baseline: Summary, config: GateConfig) -> 
 def _deterministic(old: Row, new: Row, tolerance: Tolerance) -> Iterator[Check]:
     rises = dict.fromkeys(("usd_cached", "usd_repaired"), tolerance.bill)
     rises |= dict.fromkeys(("llm_calls", "embed_calls"), tolerance.model_calls)
+    points = dict.fromkeys(_FAULTS, 0.0) | {
+        "evidence_recall": -tolerance.recall,
+        "stale_prompts": tolerance.stale,
+        "irrelevant_ratio": tolerance.irrelevant,
+        "repair_calls": tolerance.repairs,
+    }
     for figure, (label, spell) in _FIGURES.items():
         before, after = getattr(old, figure), getattr(new, figure)
         if figure == "evidence_recall" and before is None and after is None:
             yield Check(new.name, label, ABSENT, ABSENT, "the corpus has no facts", "", "not measured")
         if (before is None and after is None) or (figure in _SHOWN_IF_ANY and not before and not after):
             continue
+        if figure == "stale_prompts" and before is None:
+            yield Check(new.name, label, ABSENT, spell(after), "renew the baseline to check it", "", "not measured")
+            continue
         if before is None or after is None:
             why = f"the {'baseline' if before is None else 'run'} has none"
             yield Check(new.name, label, spell(before), spell(after), why, "", "not checked")
             continue
-        if figure == "evidence_recall":
-            change, allowed, unit = after - before, -tolerance.recall, " pt"
-        elif figure == "irrelevant_ratio":
-            change, allowed, unit = after - before, tolerance.irrelevant, " pt"
-        elif figure == "repair_calls":
-            change, allowed, unit = after - before, tolerance.repairs, " pt"
-        elif figure in _FAULTS:
-            change, allowed, unit = after - before, 0.0, " pt"
+        if figure in points:
+            change, allowed, unit = after - before, points[figure], " pt"
         else:
             change = after / before - 1 if before else math.inf if after else 0.0
             allowed, unit = rises.get(figure, tolerance.tokens), "%"
@@ -242,6 +248,7 @@ def _deterministic(old: Row, new: Row, tolerance: Tolerance) -> Iterator[Check]:
 def _limits(row: Row, limits: Limits) -> Iterator[Check]:
     for figure, limit in (
         ("evidence_recall", limits.min_recall),
+        ("stale_prompts", limits.max_stale),
         ("repair_calls", limits.max_repairs),
         ("irrelevant_ratio", limits.max_irrelevant),
         ("prompt_tokens", limits.max_prompt_tokens),

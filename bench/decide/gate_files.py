@@ -51,6 +51,8 @@ def write_gate_files(folder: Path, settings: Settings, chosen: Row | None, limit
     lines += ["", f"[limits.{json.dumps(spec, ensure_ascii=False)}]"]
     if chosen.evidence_recall is not None:
         lines.append(f"min_recall = {limits.min_recall}")
+    if chosen.stale_prompts is not None:
+        lines.append(f"max_stale = {limits.most_stale}")
     if chosen.repair_calls is not None:
         lines.append(f"max_repairs = {limits.most_repairs}")
     if chosen.usd_cached is not None:

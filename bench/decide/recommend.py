@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from memtrial.decide.advice import Advice, advise, baseline_of
+from memtrial.decide.advice import CANNOT_TELL, Advice, advise, baseline_of
 from memtrial.decide.lower_limits import Tried
-from memtrial.decide.shipping import Limits, misses, saves_clearly, shortfall
+from memtrial.decide.shipping import FREE_CHAT, Limits, label_command, misses, saves_clearly, shortfall
 from memtrial.schema import defaults
 from memtrial.schema.labels import Labels
 from memtrial.schema.settings import Strict
@@ -31,6 +31,7 @@ Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
 class Needs(Strict):
     min_recall: Share = defaults.MIN_RECALL
     max_repairs: Share | None = None
+    max_stale: Share | None = None
     max_irrelevant: Share | None = None
     max_p95_ms: PositiveFloat | None = None
     max_prompt_tokens: PositiveFloat | None = None
@@ -39,7 +40,7 @@ class Needs(Strict):
 
     @property
     def limits(self) -> Limits:
-        return Limits(self.min_recall, self.max_p95_ms, self.max_repairs)
+        return Limits(self.min_recall, self.max_p95_ms, self.max_repairs, self.max_stale)
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,6 +67,8 @@ def recommendation(advice: Advice) -> Recommendation:
 
 def choose(summary: Summary, needs: Needs) -> Advice:
     rows = [row for row in summary.rows if not row.error and not defaults.is_control(row.strategy)]
+    if summary.corpus.is_unlabelled_chat and needs.min_recall:
+        return Advice(None, CANNOT_TELL, f"{FREE_CHAT} {label_command()}")
     _require_measured(rows, needs)
     fitting = [row for row in rows if not any(_misses(row, needs))]
     lacking = shortfall(summary.corpus.independent_dialogues, max(row.probes_with_facts for row in rows), needs.limits)
@@ -89,6 +92,7 @@ def _require_measured(rows: list[Row], needs: Needs) -> None:
         raise MemtrialError("this run has no strategy that could be shipped")
     for figure, limit, how in (
         ("evidence_recall", needs.min_recall or None, "recall: its corpus has no facts"),
+        ("stale_prompts", needs.max_stale, "stale prompts: none of its facts replaces an earlier value"),
         ("irrelevant_ratio", needs.max_irrelevant, "irrelevant ratio: its corpus has no topics"),
         ("ttft_p95_ms", needs.max_p95_ms, "TTFT: run it with a reader"),
     ):

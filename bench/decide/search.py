@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from memtrial.corpora.convert import convert
@@ -47,6 +48,9 @@ class Survey:
     dialogues: int = 0
     probes: int = 0
     probes_with_facts: int = 0
+    derived_facts: bool = False
+    calls: int = 0
+    loop_calls: int = 0
     history_tokens: float = 0
     """Of the whole history, at the average call."""
 
@@ -66,6 +70,9 @@ def survey(settings: Settings, folder: Path, advance: Advance) -> tuple[Settings
         transcript = case.dialogue.transcript
         found.probes += len(case.dialogue.probes)
         found.probes_with_facts += sum(bool(labels.facts) for labels in case.labels.values())
+        found.derived_facts |= "derived facts" in case.marks
+        answered = [before.role for before, turn in pairwise(case.dialogue.turns) if turn.role == "assistant"]
+        found.calls, found.loop_calls = found.calls + len(answered), found.loop_calls + answered.count("tool")
         services = Services(load_tokenizer(settings.tokenizer_name), dates=settings.dates)
         whole = start_player("buffer", blueprint_of("buffer"), services, case)
         tokens += sum(whole.record(probe).context.tokens for probe in case.dialogue.probes)

@@ -1,5 +1,6 @@
 """What may be shipped. `recommend`, `tune` and the report all decide by this rule."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from memtrial.schema.table import milliseconds, percent
 LEAST_DIALOGUES = 5
 LEAST_PROBES_WITH_FACTS = 30
 LEAST_SAVING = 0.01
+FREE_CHAT = "This log is free chat, where repeated words don't show what a reply needed, so recall can't be trusted."
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,12 @@ class Limits:
     min_recall: float
     max_p95_ms: float | None = None
     max_repairs: float | None = None
+    max_stale: float | None = None
+
+    @property
+    def most_stale(self) -> float:
+        """Unless it is given, it is the share of facts that may be lost."""
+        return round(1 - self.min_recall, 4) if self.max_stale is None else self.max_stale
 
     @property
     def most_repairs(self) -> float:
@@ -34,6 +42,8 @@ def misses(row: Row, limits: Limits) -> Iterator[str]:
         yield "it failed"
     if (row.evidence_recall or 0) < limits.min_recall:
         yield f"recall is {percent(row.evidence_recall)}"
+    if (row.stale_prompts or 0) > limits.most_stale:
+        yield f"{percent(row.stale_prompts)} of its prompts with a changed value are stale"
     if (row.repair_calls or 0) > limits.most_repairs:
         yield f"{percent(row.repair_calls)} of its calls need a repair"
     if row.invalid_prompts and row.malformed_prompts != 0:
@@ -65,3 +75,10 @@ def shortfall(dialogues: int, probes_with_facts: int, limits: Limits) -> str | N
         if (more := LEAST_PROBES_WITH_FACTS - probes_with_facts) > 0:
             missing.append(f"{more} more {'probe' if more == 1 else 'probes'} with facts")
     return f"Naming a winner takes {needed}. This run needs at least {' and '.join(missing)}." if missing else None
+
+
+def label_command(log: str = "LOG") -> str:
+    return (
+        f"Have a capable model label a sample: memtrial run --corpus {shlex.quote(log)} --label-facts --chat-model "
+        "PROVIDER:MODEL --reader none --out DIR. Then give DIR/labelled.jsonl to --corpus."
+    )

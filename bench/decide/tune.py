@@ -14,7 +14,16 @@ from memtrial.decide import gate_files, search, trials
 from memtrial.decide.audit.figures import causes_in_words
 from memtrial.decide.candidates import Candidate, finalists
 from memtrial.decide.recommend import Share
-from memtrial.decide.shipping import LEAST_DIALOGUES, LEAST_PROBES_WITH_FACTS, Limits, misses, saves_clearly, shortfall
+from memtrial.decide.shipping import (
+    FREE_CHAT,
+    LEAST_DIALOGUES,
+    LEAST_PROBES_WITH_FACTS,
+    Limits,
+    label_command,
+    misses,
+    saves_clearly,
+    shortfall,
+)
 from memtrial.replay.folder.attempt import announce_run, check_folder
 from memtrial.replay.folder.files import disk_errors, read_summary, write_summary
 from memtrial.replay.models.prices import PriceTable
@@ -22,6 +31,7 @@ from memtrial.replay.models.spending import SpendingLimit
 from memtrial.running.progress import Bars
 from memtrial.running.runner import execute
 from memtrial.schema import defaults
+from memtrial.schema.manifest import is_unlabelled_chat
 from memtrial.schema.settings import Settings, Strict
 from memtrial.schema.summary import Decision, Row, Summary
 from memtrial.schema.table import percent
@@ -31,6 +41,7 @@ from memtrial.strategies.errors import MemtrialError
 class Goal(Strict):
     min_recall: Share = defaults.MIN_RECALL
     max_repairs: Share | None = None
+    max_stale: Share | None = None
     max_p95_ms: PositiveFloat | None = None
     minutes: PositiveFloat | None = None
     requests_per_month: PositiveInt | None = None
@@ -55,7 +66,7 @@ def tune_into(
     bars, pool = Bars(progress, ticking=not settings.timed), strategies or space.default_strategies()
     deadline, limits = (
         time.monotonic() + 60 * (goal.minutes or math.inf),
-        Limits(goal.min_recall, goal.max_p95_ms, goal.max_repairs),
+        Limits(goal.min_recall, goal.max_p95_ms, goal.max_repairs, goal.max_stale),
     )
     with bars.step("Reading the log") as advance:
         settings, found = search.survey(settings, folder / search.FOLDER, advance)
@@ -67,6 +78,8 @@ def tune_into(
     bars.say(f"Pricing as {tariff.name}, {caching} prompt caching, and counting tokens with {settings.tokenizer_name}")
     searching = search.Search(settings, folder / search.FOLDER, found, limits, deadline, spending, bars)
     lacking, candidates = _lacking(found, limits), []
+    if limits.min_recall and is_unlabelled_chat(found.derived_facts, found.calls, found.loop_calls):
+        lacking = f"{FREE_CHAT} {label_command(settings.corpus)}"
     if not lacking:
         candidates = space.candidates(pool, found.history_tokens, tariff.reader)
     chosen = finalists(searching.run(candidates), limits) if candidates else []

@@ -93,7 +93,8 @@ def measure_sizes(case: Case, count_tokens: TokenCounter, *, dates: bool = False
     return Sizes(
         [turn_tokens(turn, count_tokens, dates=dates) for turn in dialogue.turns],
         [
-            preamble(dialogue.system_at(probe)) + sum(turn_tokens(turn, count_tokens) for turn in probe.current)
+            preamble(dialogue.system_at(probe))
+            + sum(turn_tokens(turn, count_tokens) for turn in probe.as_sent(dates=dates))
             for probe in dialogue.probes
         ],
         preamble(dialogue.system),

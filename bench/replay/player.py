@@ -134,9 +134,8 @@ class Player:
         return self._core.context(probe.current)
 
     def prompt(self, probe: Probe) -> list[Turn]:
-        return assemble(
-            self._dialogue.system_at(probe), self._turns, self.context(probe), probe.current, dates=self.services.dates
-        )
+        system, dates = self._dialogue.system_at(probe), self.services.dates
+        return assemble(system, self._turns, self.context(probe), probe.as_sent(dates=dates), dates=dates)
 
     def record(self, probe: Probe) -> Record:
         self.observe_until(probe.at)

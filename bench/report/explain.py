@@ -6,12 +6,13 @@ from itertools import groupby
 
 from memtrial.schema.dialogue import Fact, question
 from memtrial.schema.table import Table, count
-from memtrial.scoring.recall import FactFinder, State
+from memtrial.scoring.facts import FactFinder, State
 from memtrial.scoring.replayed import Replayed
 from memtrial.strategies import Turn
 from memtrial.strategies.engine.packing import Context
 from memtrial.strategies.engine.prompt import made_up, shown
 
+STALE = "stale: sent without its correction"
 _BRIEF_CHARACTERS = 160
 _BRIEF_FACTS = 10
 _BRIEF_EVIDENCE = 6
@@ -64,7 +65,8 @@ class Explanation:
         brief = replace(self, prompt=list(_brief_prompt(self.prompt)), facts=shortened)
         prompt, facts = brief.tables(corpus)
         if brief.prompt != self.prompt or shortened != ordered:
-            kept = f"{len(self.facts) - len(self.lost)} of {len(self.facts)} facts were kept."
+            needed = sum(fact.fate != STALE for fact in self.facts)
+            kept = f"{len(self.facts) - len(self.lost)} of {needed} facts were kept."
             facts = replace(facts, notes=[f"{kept} This is shortened: --full shows every message and fact, whole."])
         return [prompt, facts]
 
@@ -89,7 +91,7 @@ def clipped(text: str, around: str = "") -> str:
 
 
 def _brief_prompt(prompt: list[Line]) -> Iterator[Line]:
-    evidence = [index for index, line in enumerate(prompt) if line.mark == "evidence"][-_BRIEF_EVIDENCE:]
+    evidence = [index for index, line in enumerate(prompt) if line.mark in ("evidence", "old value")][-_BRIEF_EVIDENCE:]
 
     def is_shown(index: int) -> bool:
         return index < _BRIEF_ENDS or index >= len(prompt) - _BRIEF_ENDS or index in evidence
@@ -108,10 +110,13 @@ def explain(replayed: Replayed, probe_id: str, mask: Callable[[str], str]) -> Ex
     number, probe = next((n, probe) for n, probe in enumerate(dialogue.probes) if probe.id == probe_id)
     labels, context = case.labels[probe_id], replayed.records[number].context
     supporting = {position for fact in labels.facts for position in fact.turns}
+    replaced = {position for fact in labels.facts for old in fact.replaces for position in old.turns}
 
     def mark(position: int) -> str:
         if position in supporting:
             return "evidence"
+        if position in replaced:
+            return "old value"
         if position in context.pinned:
             return "fixed"
         if not labels.topics:
@@ -137,11 +142,12 @@ def explain(replayed: Replayed, probe_id: str, mask: Callable[[str], str]) -> Ex
             by_id[dialogue.turns[message].id] if isinstance(message, int) else _peers_own(message, by_id)
             for message in sent
         ]
-    states = FactFinder(dialogue).states(labels.facts, probe, context)
-    facts = [
-        _fate(fact, state, dialogue.turns, context, replayed.arm.summarises)
-        for fact, state in zip(labels.facts, states, strict=True)
-    ]
+    finder, facts = FactFinder(dialogue), []
+    for fact, state in zip(labels.facts, finder.states(labels.facts, probe, context, labels.answer), strict=True):
+        facts.append(_fate(fact, state, dialogue.turns, context, replayed.arm.summarises))
+        for old, held in zip(fact.replaces, finder.states(fact.replaces, probe, context), strict=True):
+            if state != "kept" and held != "lost":
+                facts.append(replace(_fate(old, held, dialogue.turns, context, summarises=False), fate=STALE))
     lines = [replace(line, text=mask(line.text)) for line in lines]
     facts = [replace(fact, words=mask(fact.words), text=mask(fact.text)) for fact in facts]
     return Explanation(replayed.arm.name, probe_id, mask(question(dialogue, probe)), lines, facts)

@@ -56,9 +56,11 @@ def pareto(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def worst_misses(probes: pd.DataFrame, strategy: str, limit: int) -> list[str]:
-    """The probes with the lowest recall and most facts: each question once, and one from each dialogue first."""
+    """The stale probes, then those with the lowest recall: each question once, and one from each dialogue first."""
     missed = probes[(probes["strategy"] == strategy) & (probes["evidence_recall"] < 1)]
-    ordered = missed.sort_values(["evidence_recall", "facts"], ascending=[True, False], kind="stable")
+    ordered = missed.assign(stale=missed["stale_prompts"] > 0).sort_values(
+        ["stale", "evidence_recall", "facts"], ascending=[False, True, False], kind="stable"
+    )
     ordered = ordered.drop_duplicates("question")
     spread = ordered.assign(repeat=ordered.groupby("dialogue").cumcount()).sort_values("repeat", kind="stable")
     return list(spread["probe"].head(limit))

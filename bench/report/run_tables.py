@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from memtrial.corpora.corpus import BUILT_IN
 from memtrial.decide.advice import RECALL_CAVEAT
+from memtrial.decide.shipping import FREE_CHAT, label_command
 from memtrial.report.bill_tables import bill_tables, has_several_prices
 from memtrial.report.endpoint_tables import answer_tables, cost_tables, load_tables
+from memtrial.report.kinds import kind_tables
 from memtrial.schema import defaults
 from memtrial.schema.labels import Labels
-from memtrial.schema.manifest import CorpusInfo
 from memtrial.schema.records import MALFORMED
 from memtrial.schema.summary import Comparison, Row, Summary, unsteady
 from memtrial.schema.table import ABSENT, Table, count, counted, dollars, milliseconds, percent, signed, span
-from memtrial.scoring.before_after import CLAIM_RECALL, OVERFLOWS, comparisons_of
+from memtrial.scoring.before_after import CLAIM_RECALL, OVERFLOWS, SHARES, comparisons_of
 from memtrial.strategies.text.tokenizers import ESTIMATE
 
 
@@ -35,6 +35,7 @@ _LINES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "usd_cached": ("{bill}, US$ per 1,000", dollars),
     "usd_repaired": ("· after repairs", dollars),
     "evidence_recall": ("Evidence recall", percent),
+    "stale_prompts": ("Stale prompts", percent),
 }
 
 
@@ -55,9 +56,16 @@ def run_tables(summary: Summary) -> list[Table]:
         *money,
         *load_tables(summary),
         *answer_tables(summary),
+        *(kind_tables([summary]) if _asks_questions(summary) else ()),
         *before_after_tables(summary),
         *bill,
     ]
+
+
+def _asks_questions(summary: Summary) -> bool:
+    """Whether its kinds of probe are a corpus's own, and worth a place on the first screen."""
+    corpus = summary.corpus
+    return not (corpus.synthetic or corpus.derived_facts) and len({row.kind for row in summary.kinds}) > 2
 
 
 def _main_figures(summary: Summary) -> Table:
@@ -83,6 +91,8 @@ def strategies_table(summary: Summary) -> Table:
         "Embedding and\nLLM tokens": _own_tokens,
         "Recall": lambda row: _with_range(row, "evidence_recall"),
     }
+    if replaced := max(row.probes_with_replaced for row in rows):
+        columns[f"Stale\nof {replaced:,}"] = _stale
     if any(row.name_recall is not None for row in rows):
         columns["Identifiers\nrecalled"] = lambda row: percent(row.name_recall)
     if any(row.line_recall is not None for row in rows):
@@ -120,6 +130,12 @@ def _own_tokens(row: Row) -> str:
     return count(row.total_tokens - row.prompt_tokens)
 
 
+def _stale(row: Row) -> str:
+    if row.stale_prompts is None:
+        return ABSENT
+    return f"{round(row.stale_prompts * row.probes_with_replaced):,}: {_with_range(row, 'stale_prompts')}"
+
+
 def _ttft(row: Row) -> str:
     if row.overflows and row.ttft_p50_ms is None:
         return "overflow"
@@ -144,6 +160,8 @@ def _notes(summary: Summary) -> Iterator[str]:
     )
     yield from _unit_notes(summary)
     yield from _label_notes(summary)
+    if any(row.probes_with_replaced for row in rows):
+        yield "Stale: prompts that hold an old value and lack the one that replaced it."
     if any(row.fetchable is not None for row in rows):
         yield "Fetchable: facts that only a call of the fetch tool would bring back. No such call is in the bill."
     if any(row.provider_rules for row in rows):
@@ -151,7 +169,7 @@ def _notes(summary: Summary) -> Iterator[str]:
     if any(
         getattr(row, figure) != getattr(row, f"{figure}_best")
         for row in rows
-        for figure in ("evidence_recall", "irrelevant_ratio")
+        for figure in ("evidence_recall", "stale_prompts", "irrelevant_ratio")
     ):
         yield "In brackets: the figure if all text that the labels can't judge turned out well."
     if (reader := models["reader"]) and any(row.timed for row in rows):
@@ -167,6 +185,8 @@ def _warnings(summary: Summary) -> Iterator[str]:
             f"Warning: {corpus.loop_calls:,} of the {corpus.calls:,} model calls are made inside tool loops, "
             f"and this run does not measure them.{remedy}"
         )
+    if corpus.is_unlabelled_chat:
+        yield f"Warning: {FREE_CHAT} {label_command()}"
     priced = summary.tariff.get("models", {})
     # A price with no model's beside it is one that the user named.
     logged = summary.recorded.models if summary.recorded and (priced or not summary.settings["price"]) else []
@@ -212,6 +232,8 @@ def _label_notes(summary: Summary) -> Iterator[str]:
     if summary.corpus.derived_facts:
         kinds = "names, lines and values" if has_code else "values"
         yield f"Facts are derived from the log: {kinds} that the assistant went on to use and only earlier turns held."
+    if summary.corpus.model_labelled_facts:
+        yield "The chats are model-written. " * summary.corpus.model_written + "Facts are model-labelled."
     if summary.corpus.is_agent_run or has_code:
         yield RECALL_CAVEAT
     if summary.corpus.model_labelled_topics:
@@ -231,13 +253,13 @@ def _before_after(summary: Summary, comparison: Comparison) -> Table:
     rows = []
     for line in comparison.lines:
         label, spell = _LINES[line.figure]
-        change = signed(line.change, " pt" if line.figure == "evidence_recall" else "%")
+        change = signed(line.change, " pt" if line.figure in SHARES else "%")
         claim = "" if line.claim is None else signed(line.claim, digits=0)
         figures = [spell(line.before), spell(line.after), change, span(line.interval)]
         rows.append([label.format(bill=_bill_name(summary)), *figures, claim, line.verdict or ""])
     paired = comparison.lines[0].probes
     columns, notes = ["", "Before", "After", "Change", "95% interval"], []
-    if _is_built_in(summary.corpus) and any(line.claim for line in comparison.lines):
+    if not summary.corpus.is_users_own and any(line.claim for line in comparison.lines):
         columns += ["Claim", "Verdict"]
         rule = "It is reproduced when the whole interval reaches it."
         if any(line.figure == "evidence_recall" and (line.after or 0) < CLAIM_RECALL for line in comparison.lines):
@@ -247,6 +269,8 @@ def _before_after(summary: Summary, comparison: Comparison) -> Table:
         if comparison.lines[0].verdict == OVERFLOWS:
             notes.append(f"TTFT is not compared, as a prompt {OVERFLOWS}.")
         rows = [row[: len(columns)] for row in rows if row[1:3] != [ABSENT, ABSENT]]
+    if with_facts := max(row.probes_with_facts for row in summary.rows):
+        notes.append(f"Recall rests on {with_facts:,} of the {summary.corpus.probes:,} {_UNITS[summary.corpus.per]}.")
     if paired:
         notes.append(f"TTFT is compared on the {paired} probes that both completed.")
     if summary.corpus.model_labelled_topics:
@@ -275,8 +299,3 @@ def _bill_warning(summary: Summary, comparison: Comparison) -> list[str]:
     if round(bill.change or 0, 3) > 0:
         return [f"No money is saved: the {name} goes UP by {percent(bill.change)}{though}."]
     return []
-
-
-def _is_built_in(corpus: CorpusInfo) -> bool:
-    """A user's folder may have a built-in's name."""
-    return corpus.name in BUILT_IN and corpus.credit != "local files"

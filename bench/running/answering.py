@@ -1,14 +1,14 @@
 """`--answers`: the reader answers a corpus's questions, or takes an agent's next action."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 from typing import NamedTuple
 
 from memtrial.replay.folder.database import Database
 from memtrial.replay.models.services import Models
-from memtrial.schema.dialogue import Case, Probe
+from memtrial.running.prompts import Prompts, verdict_in
+from memtrial.schema.dialogue import QUESTION, Case, Probe
 from memtrial.schema.manifest import CorpusInfo, Manifest, digest
 from memtrial.schema.records import Answer, Record
 from memtrial.schema.settings import Settings
@@ -20,12 +20,8 @@ from memtrial.strategies.engine.prompt import assemble
 from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.messages.actions import action_text
 from memtrial.strategies.messages.arguments import as_object
+from memtrial.strategies.text.model_text import without_reasoning
 
-JUDGE_PROMPT = """Does the given answer say the same as the correct answer? Reply with YES or NO alone.
-
-Question: {question}
-Correct answer: {gold}
-Given answer: {answer}"""
 JUDGE_TRIALS = 30
 Chosen = dict[str, list[int]]
 """The numbers of the probes to answer, by their case's key."""
@@ -37,6 +33,14 @@ class Asked(NamedTuple):
     tokens: int
     """The longest reply."""
     actions: bool = False
+
+
+def with_dates(settings: Settings, cases: Iterable[Case]) -> Settings:
+    """A reader can't say when something was, unless the prompt is dated. So that is the default for dated questions."""
+    if not settings.answers or "dates" in settings.model_fields_set:
+        return settings
+    asked = (probe.current[0] for case in cases for probe in case.dialogue.probes)
+    return settings.model_copy(update={"dates": any(turn.id == QUESTION and turn.time for turn in asked)})
 
 
 def choose(database: Database, settings: Settings, corpus: CorpusInfo) -> Asked:
@@ -93,19 +97,21 @@ def _choose_calls(database: Database, settings: Settings) -> Chosen:
 def answer_all(
     models: Models, chosen: Chosen, database: Database, manifest: Manifest, advance: Callable[[], None]
 ) -> None:
-    settings = models.settings
+    settings, prompts = models.settings, Prompts.of(models.settings)
     if settings.judge:
-        database.put(manifest.judge_series, {"known wrong": list(_try_judge(models, chosen, database))})
+        database.put(manifest.judge_series, {"known wrong": list(_try_judge(models, prompts, chosen, database))})
     for key, case in database.cases():
         for arm in (arm for arm in manifest.arms if arm.error is None and key in chosen):
             records, answers = database.replayed(manifest, arm, key)[1], []
             for number in sorted(chosen[key]):
                 probe = case.dialogue.probes[number]
-                prompt = prompt_of(case, probe, records[number], dates=settings.dates)
+                sent = prompt_of(case, probe, records[number], dates=settings.dates)
+                prompt = prompts.for_the_reader(sent, probe.current[0])
                 reply = models.ask(settings.reader, prompt, settings.answer_tokens, case.dialogue.tools)
                 gold, ok = case.labels[probe.id].answer, reply.status == "ok"
-                verdict = _judge(models, probe.query.text, gold, reply.text) if ok and gold is not None else None
-                answers.append(Answer(number, reply.status, reply.text.strip(), reply.output_tokens, verdict))
+                text = without_reasoning(reply.text)
+                verdict = _judge(models, prompts, probe.query.text, gold, text) if ok and gold is not None else None
+                answers.append(Answer(number, reply.status, text, reply.output_tokens, verdict))
                 advance()
             database.put(manifest.answers_series, {digest([arm.name, key]): answers})
 
@@ -114,20 +120,18 @@ def prompt_of(case: Case, probe: Probe, record: Record, *, dates: bool = False) 
     turns = case.dialogue.turns
     if record.sent is not None:
         return [turns[message] if isinstance(message, int) else message for message in record.sent]
-    return assemble(case.dialogue.system_at(probe), turns, record.context, probe.current, dates=dates)
+    return assemble(case.dialogue.system_at(probe), turns, record.context, probe.as_sent(dates=dates), dates=dates)
 
 
-def _judge(models: Models, question: str, gold: str, answer: str) -> bool | None:
-    """None without a judge, and when it fails or says neither yes nor no."""
+def _judge(models: Models, prompts: Prompts, question: str, gold: str, answer: str) -> bool | None:
+    """None without a judge, and when it fails or gives no verdict."""
     if not (judge := models.settings.judge):
         return None
-    prompt = JUDGE_PROMPT.format(question=question, gold=gold, answer=answer)
-    reply = models.ask(judge, [Turn("judge", "user", prompt)], models.settings.reply_tokens)
-    word = re.match(r"\W*(yes|no)\b", reply.text.lower()) if reply.status == "ok" else None
-    return word[1] == "yes" if word else None
+    reply = models.ask(judge, prompts.for_the_judge(question, gold, answer), prompts.judge_tokens)
+    return verdict_in(reply.text) if reply.status == "ok" else None
 
 
-def _try_judge(models: Models, chosen: Chosen, database: Database) -> Iterator[bool | None]:
+def _try_judge(models: Models, prompts: Prompts, chosen: Chosen, database: Database) -> Iterator[bool | None]:
     """Its verdicts on known-wrong answers: another question's, with no word in common."""
     pairs = [
         (probe.query.text, gold)
@@ -139,7 +143,7 @@ def _try_judge(models: Models, chosen: Chosen, database: Database) -> Iterator[b
         question, gold = pairs[index]
         others = (other for _, other in pairs[index + 1 :] + pairs[:index] if not token_f1(other, gold))
         if (wrong := next(others, None)) is not None:
-            yield _judge(models, question, gold, wrong)
+            yield _judge(models, prompts, question, gold, wrong)
 
 
 def act_all(
@@ -174,7 +178,7 @@ def _next_action(models: Models, case: Case, number: int, prompt: Sequence[Turn]
     # What no reader is sent must not tell two equal prompts apart.
     bare = [Turn("", t.role, t.text, t.speaker, tool_calls=t.tool_calls, tool_call_id=t.tool_call_id) for t in written]
     reply = models.ask(models.settings.reader, bare, _action_tokens(models.settings), case.dialogue.tools)
-    said = Turn("", "assistant", reply.text.strip(), tool_calls=reply.tool_calls)
+    said = Turn("", "assistant", without_reasoning(reply.text), tool_calls=reply.tool_calls)
     return Answer(number, reply.status, said.content, reply.output_tokens, None)
 
 

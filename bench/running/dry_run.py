@@ -6,14 +6,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from memtrial.corpora.corpus import open_corpus
 from memtrial.replay.folder.database import Database
 from memtrial.replay.folder.files import read_manifest
 from memtrial.replay.load import sample_probe_ranges
 from memtrial.replay.models.prices import Price, PriceTable
 from memtrial.replay.models.services import Models
 from memtrial.replay.timing import REFERENCE_PROMPT, sample_probes
-from memtrial.running.answering import JUDGE_PROMPT, JUDGE_TRIALS, choose
+from memtrial.running.answering import JUDGE_TRIALS, choose, with_dates
 from memtrial.running.pricing import with_price_and_tokenizer
+from memtrial.running.prompts import Prompts
 from memtrial.running.runner import execute
 from memtrial.schema.manifest import Manifest
 from memtrial.schema.settings import ModelSpec, Settings
@@ -42,6 +44,9 @@ class _Tally:
 
 def estimate(settings: Settings, *, progress: bool) -> Table:
     settings = with_price_and_tokenizer(settings)
+    if settings.answers:
+        unlabelled = settings.model_copy(update={"label_topics": False, "label_facts": False})
+        settings = with_dates(settings, open_corpus(unlabelled, facts=False).cases)
     tally, count_tokens = _Tally(), load_tokenizer(settings.tokenizer_name)
 
     class StandIn(Models):
@@ -57,7 +62,13 @@ def estimate(settings: Settings, *, progress: bool) -> Table:
     remote_embedder = ModelSpec.parse(settings.embedder or "").provider
     offline = {
         **{"reader": "none", "chat_model": None, "judge": None, "timed": 0, "concurrency": (), "answers": False},
-        **{"store": (), "scheduler": None, "embedder": None if remote_embedder else settings.embedder},
+        **{
+            "reader_prompt": None,
+            "judge_prompt": None,
+            "store": (),
+            "scheduler": None,
+            "embedder": None if remote_embedder else settings.embedder,
+        },
     }
     with TemporaryDirectory() as scratch:
         execute(
@@ -90,15 +101,17 @@ def _add_requests(tally: _Tally, settings: Settings, manifest: Manifest, databas
             for probe in map(case.dialogue.probes.__getitem__, chosen.get(key, ())):
                 whole_history = sizes.preamble + sum(sizes.turns[: probe.at + len(probe.current)])
                 tally.add("Answers", 1, whole_history, longest)
+    prompts = Prompts.of(settings)
     for replayed in all_replayed(manifest, database):
         scores = replayed.scores()
         tally.add(_EMBEDDING, sum(s.embed_calls for s in scores), sum(s.embed_tokens for s in scores))
         for phase, number, output in asked[replayed.case.dialogue.id]:
-            tally.add(phase, 1, scores[number].prompt_tokens, output)
+            template = count_tokens(prompts.reader or "") if phase == "Answers" else 0
+            tally.add(phase, 1, scores[number].prompt_tokens + template, output)
     if settings.judge:
         verdicts = sum(sent.number for sent in tally.phases["Answers"]) + JUDGE_TRIALS
-        size = count_tokens(JUDGE_PROMPT) + 2 * settings.answer_tokens
-        tally.add("Judging", verdicts, verdicts * size, verdicts * settings.reply_tokens)
+        size = count_tokens(prompts.judge) + 2 * settings.answer_tokens
+        tally.add("Judging", verdicts, verdicts * size, verdicts * prompts.judge_tokens)
 
 
 def _table(tally: _Tally, settings: Settings) -> Table:

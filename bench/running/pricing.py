@@ -18,7 +18,9 @@ def with_price_and_tokenizer(settings: Settings, cases: Iterable[Case] | None = 
     if not (settings.price or settings.priced_by_log):
         # Only model calls carry what the log records, so cases that were read by turn won't do.
         if cases is None or settings.per == "turn":
-            cases = open_corpus(settings.model_copy(update={"per": None, "label_topics": False})).cases
+            cases = open_corpus(
+                settings.model_copy(update={"per": None, "label_topics": False, "label_facts": False})
+            ).cases
         settings = _priced_as_logged(settings, cases)
     tokenizer = settings.tokenizer or _tokenizer_of(PriceTable(settings).tariff().name)
     return settings.model_copy(update={"tokenizer": tokenizer})

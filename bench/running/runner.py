@@ -7,12 +7,14 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+from memtrial.corpora.native import native_line
 from memtrial.replay.arms import Arms
 from memtrial.replay.contexts import replay_all
 from memtrial.replay.folder import provenance
 from memtrial.replay.folder.attempt import Attempt, open_attempt
 from memtrial.replay.folder.database import REPLIES, Database
 from memtrial.replay.folder.files import write_summary
+from memtrial.replay.folder.ownership import LABELLED, write_files
 from memtrial.replay.load import load_all
 from memtrial.replay.models.prices import PriceTable
 from memtrial.replay.models.reader import stamped
@@ -21,9 +23,10 @@ from memtrial.replay.models.spending import CostLimit, SpendingLimit
 from memtrial.replay.player import blueprint_of
 from memtrial.replay.timing import Sampled, buffer_cap, sample_probes, time_all
 from memtrial.replay.workers import open_workers
-from memtrial.running.answering import Asked, act_all, answer_all, choose
+from memtrial.running.answering import Asked, act_all, answer_all, choose, with_dates
 from memtrial.running.pricing import with_price_and_tokenizer
 from memtrial.running.progress import Bars
+from memtrial.running.prompts import Prompts
 from memtrial.running.retiming import code_digest
 from memtrial.running.staging import stage_corpus
 from memtrial.schema.manifest import CorpusInfo, Manifest, digest
@@ -48,6 +51,7 @@ def execute(
     """
     for spec in settings.strategies:
         blueprint_of(spec)
+    Prompts.of(settings)
     with open_attempt(folder, fresh=fresh) as attempt:
         return attempt.end(
             _run(settings, attempt, Bars(progress), partial(models_class, settings, spending=spending), fresh=fresh)
@@ -69,7 +73,9 @@ def _run(
             attempt.begin(manifest)
             database.commit()
             database.keep_only([] if fresh else manifest.series)
-            if fresh:
+            if settings.label_facts:
+                _save_labels(attempt.home, database)
+            elif fresh:
                 replies.keep_only([])
             # The workers are gone before any clock starts.
             with until_replayed, bars.step("Replaying", manifest.corpus.dialogues * len(arms.all)) as advance:
@@ -86,11 +92,16 @@ def _run(
     return manifest
 
 
+def _save_labels(folder: Path, database: Database) -> None:
+    write_files(folder, {folder / LABELLED: b"".join(native_line(case) for _, case in database.cases())}, private=True)
+
+
 def _prepare(models: Models, database: Database, bars: Bars) -> tuple[Arms, list[Sampled], Asked, Manifest]:
     settings = models.settings
     with bars.step("Reading the corpus") as advance:
         corpus = stage_corpus(settings, database, models.chat(), advance)
-        models.settings = settings = with_price_and_tokenizer(settings, (case for _, case in database.cases()))
+        settings = with_price_and_tokenizer(settings, (case for _, case in database.cases()))
+        models.settings = settings = with_dates(settings, (case for _, case in database.cases()))
         asked = choose(database, settings, corpus)
     with bars.step("Loading the models"):
         arms = Arms(RunServices(models, corpus.language))
@@ -157,7 +168,8 @@ def _plan(settings: Settings, corpus: CorpusInfo, arms: Arms, sample: list[Sampl
     manifest.timings_series = digest(["timings", corpus.hash, settings.timed, series, conditions])
     manifest.load_series = digest(["load", corpus.hash, settings.concurrency, series, conditions])
     if settings.answers:
-        how = [settings.answer_limit, asked.tokens, stamped(settings.judge or "")]
+        how = [settings.answer_limit, asked.tokens, stamped(settings.judge or ""), prompts := Prompts.of(settings)]
+        manifest.models |= {"reader_prompt": prompts.reader, "judge_prompt": settings.judge and prompts.judge}
         manifest.answers_series = digest(["answers", corpus.hash, how, series, conditions])
         manifest.judge_series = f"{manifest.answers_series}-judge"
     return manifest

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from memtrial.corpora.corpus import TUNING_DATA, open_corpus
+from memtrial.corpora.model_facts import LABELLED
 from memtrial.logs.reader import Advance
 from memtrial.replay.folder.database import Database
 from memtrial.schema.dialogue import Case, Mark, Usage, current_positions, question
@@ -34,6 +35,9 @@ def stage_corpus(
         return stage_corpus(settings.model_copy(update={"per": "turn"}), database, chat)
     if not sum(counts):
         raise MemtrialError(f"{settings.corpus} has no user turn to measure")
+    if settings.label_facts and settings.chat_model_name and not corpus.notes[LABELLED]:
+        causes = "".join(f" {number:,} {what}." for what, number in corpus.notes.items() if "left out, as" in what)
+        raise MemtrialError(f"no call was labelled.{causes or ' None has more than one exchange before it.'}")
     return CorpusInfo(
         name=corpus.name,
         hash=survey.hash.hexdigest(),
@@ -45,6 +49,8 @@ def stage_corpus(
         notes=dict(sorted((+corpus.notes).items())),
         derived_facts="derived facts" in survey.marks,
         model_labelled_topics="model-labelled topics" in survey.marks,
+        model_labelled_facts="model-labelled facts" in survey.marks,
+        model_written="model-written" in survey.marks,
         per=survey.unit(settings),
         calls=survey.calls,
         loop_calls=survey.loop_calls,
@@ -100,7 +106,10 @@ def _content(case: Case) -> bytes:
     # A model's name alone only picks the price, which the gate compares by itself.
     hashed = (replace(p, id="", usage=None if p.usage == Usage(0, model=p.model) else p.usage) for p in probes)
     dialogue = replace(case.dialogue, id="", probes=tuple(hashed), prompt_changes={})
-    content = (replace(case, dialogue=dialogue, labels={}), *(case.labels[probe.id] for probe in probes))
+    # Baselines from before facts had replaced values still compare, on their other figures.
+    labels = (case.labels[probe.id] for probe in probes)
+    bare = (replace(own, facts=tuple(replace(fact, replaces=()) for fact in own.facts)) for own in labels)
+    content = (replace(case, dialogue=dialogue, labels={}), *bare)
     return msgspec.json.encode(_without_defaults(content), order="deterministic")
 
 

@@ -7,10 +7,15 @@ from typing import Literal
 
 from memtrial.schema.audit import PromptChange
 from memtrial.strategies import Query, Turn
+from memtrial.strategies.engine.services import date_prefix
 
 Notes = Counter[str]
 """What a reader repaired or left out, and how often."""
-Mark = Literal["synthetic", "derived facts", "model-labelled topics", "actions in text"]
+Mark = Literal[
+    "synthetic", "model-written", "derived facts", "model-labelled facts", "model-labelled topics", "actions in text"
+]
+QUESTION = "question"
+"""The id of a probe's question that is no turn of the dialogue."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +52,13 @@ class Probe:
     @property
     def model(self) -> str:
         return "" if self.usage is None else self.usage.model or ""
+
+    def as_sent(self, *, dates: bool) -> tuple[Turn, ...]:
+        """`current`. With dates, a question from outside the dialogue says on which day it is asked."""
+        asked = self.current[0]
+        if dates and asked.id == QUESTION:
+            return (replace(asked, text=date_prefix(asked) + asked.text),)
+        return self.current
 
     @property
     def query(self) -> Query:
@@ -89,6 +101,12 @@ class Fact:
     words: tuple[str, ...] = ()
     """The ways in which they put it, where known. Any one is enough."""
     kind: Literal["value", "name", "line"] = "value"
+    replaces: tuple["Fact", ...] = ()
+    """The earlier values that it changed or withdrew."""
+
+    def shifted(self, offset: int) -> "Fact":
+        turns = tuple(position + offset for position in self.turns)
+        return replace(self, turns=turns, replaces=tuple(old.shifted(offset) for old in self.replaces))
 
 
 @dataclass(frozen=True, slots=True)

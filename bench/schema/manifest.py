@@ -9,12 +9,18 @@ import msgspec
 FILE_NAME = "manifest.json"
 LOCAL_FILES, CHECKPOINTS, HUB_DATASET = "local files", "LangGraph checkpoints", "a Hugging Face dataset"
 """The credits of corpora that are not built in."""
+_LOOP_SHARE_OF_A_CHAT = 0.125
 Unit = Literal["call", "turn", "probe"]
 """What a request is: a model call, a user's turn, or one of the corpus's own probes."""
 
 
 def digest(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:32]
+
+
+def is_unlabelled_chat(derived_facts: bool, calls: int, loop_calls: int) -> bool:
+    """Facts that are derived from repeated words are sound where tool calls repeat values, and in talk are not."""
+    return derived_facts and loop_calls < _LOOP_SHARE_OF_A_CHAT * calls
 
 
 @dataclass
@@ -44,6 +50,8 @@ class CorpusInfo:
     notes: dict[str, int]
     derived_facts: bool = False
     model_labelled_topics: bool = False
+    model_labelled_facts: bool = False
+    model_written: bool = False
     per: Unit | None = None
     """None in a run from before calls could be measured."""
     calls: int = 0
@@ -63,6 +71,10 @@ class CorpusInfo:
     @property
     def is_agent_run(self) -> bool:
         return self.per == "call" and self.loop_calls > 0
+
+    @property
+    def is_unlabelled_chat(self) -> bool:
+        return is_unlabelled_chat(self.derived_facts, self.calls, self.loop_calls)
 
     @property
     def misses_most_calls(self) -> bool:

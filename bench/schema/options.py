@@ -110,7 +110,7 @@ class ReplayOptions(_Prices):
     chat_model: Annotated[str | None, "The model that strategies call. [default: the reader]"] = None
     base_url: Annotated[str | None, "The OpenAI-compatible server of models written openai:MODEL."] = None
     timeout: Annotated[float, Gt(0), "Seconds to wait for an endpoint, or for a cluster's first worker."] = 120
-    dates: Annotated[bool, "Begin a recalled turn with its date where that changes, within the budget."] = False
+    dates: Annotated[bool, "Begin a recalled turn with its date. [default: with --answers to dated questions]"] = False
     store: Annotated[
         Sequence[str], "A URL for long-term strategies; repeat it for shards. [default: a temporary SQLite file]"
     ] = ()
@@ -129,6 +129,8 @@ class RunOptions(ReplayOptions, CorpusOptions):
     """With those that `tune` has no use for."""
 
     label_topics: Annotated[bool, "Have the chat model label topics."] = False
+    label_facts: Annotated[bool, "Have the chat model label what calls needed, and save labelled.jsonl."] = False
+    label_limit: Annotated[int, Gt(0), "How many calls it labels, in a seeded sample."] = 200
     concurrency: Annotated[
         Sequence[Annotated[int, Interval(ge=1, le=1024)]], "Also replay this many dialogues at once, such as 1,4,16."
     ] = ()
@@ -138,6 +140,10 @@ class RunOptions(ReplayOptions, CorpusOptions):
     answer_limit: Annotated[int | None, Gt(0), "Answer a seeded sample of this many."] = None
     answer_tokens: Annotated[int, Gt(0), "The longest answer."] = 32
     judge: Annotated[str | None, "A model that grades the answers."] = None
+    reader_prompt: Annotated[
+        str | Path | None, "A file with the reader's prompt, with {context}, {question} and perhaps {date}."
+    ] = None
+    judge_prompt: Annotated[str | Path | None, "A file with the judge's, with {question}, {gold} and {answer}."] = None
     before: Annotated[str | None, "The strategy to compare against. [default: buffer]"] = None
     after: Annotated[str | None, "The strategy to compare, which is no control. [default: fusion]"] = None
     labels: Annotated[
@@ -177,6 +183,7 @@ class TuneArguments(OutputOptions, ReplayOptions, ReadingOptions, kw_only=False)
     _: KW_ONLY
     min_recall: Annotated[float | str, "The least evidence recall to accept, as 0.9 or 90%."] = defaults.MIN_RECALL
     max_repairs: Annotated[float | str | None, "The most calls that may need a repair. [default: 3%]"] = None
+    max_stale: Annotated[float | str | None, "The most stale prompts to accept. [default: 2%]"] = None
     max_p95_ms: Annotated[float | None, "The longest TTFT to accept, at the 95th percentile."] = None
     minutes: Annotated[float | None, "Stop searching after about this long, ready to resume."] = None
     requests_per_month: Annotated[int | None, "Show the bill for so many model calls."] = None

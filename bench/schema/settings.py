@@ -80,13 +80,18 @@ def _label_and_spec(pair: str, specs: Sequence[str]) -> tuple[str, str]:
     return next((split for split in splits if spec_among(split[1], specs) in specs), splits[0])
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_text(path: Path) -> str:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise MemtrialError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise MemtrialError(f"{path} is not UTF-8: save it as UTF-8") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise MemtrialError(f"{path} is not valid TOML: {error}") from None
 
@@ -217,6 +222,10 @@ class Settings(Strict, RunOptions):
             raise ValueError("--answers and --concurrency need a reader")
         if not self.answers and (self.judge or self.answer_limit):
             raise ValueError("--judge and --answer-limit need --answers")
+        if (self.reader_prompt and not self.answers) or (self.judge_prompt and not self.judge):
+            raise ValueError("--reader-prompt needs --answers, and --judge-prompt needs --judge")
+        if self.label_facts and self.chat_model_name in (None, defaults.READER):
+            raise ValueError("--label-facts needs a capable model: give --chat-model, such as openai:MODEL")
         if self.scheduler and self.jobs > 1:
             raise ValueError("choose --jobs or --scheduler, not both")
         models = (self.reader, self.chat_model, self.embedder, self.judge)

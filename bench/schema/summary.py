@@ -69,6 +69,10 @@ class Row(_Indexable, frozen=True, kw_only=True):
     evidence_recall_best: float | None = None
     all_facts: float | None = None
     unanswerable_recall: float | None = None
+    probes_with_replaced: int = 0
+    """Those with a fact that replaces an earlier value. `stale_prompts` is a share of them."""
+    stale_prompts: float | None = None
+    stale_prompts_best: float | None = None
     irrelevant_ratio: float | None
     irrelevant_ratio_best: float | None = None
     evidence_precision: float | None = None
@@ -217,6 +221,18 @@ class ActionRow(Struct, frozen=True):
     """Of `same_action` less `whole_same_action`."""
 
 
+class KindRow(Struct, frozen=True):
+    """One figure of one strategy, on the probes of one kind."""
+
+    name: str
+    kind: str
+    figure: str
+    """`evidence_recall`, `f1`, `judged_correct` or `abstained_rightly`."""
+    probes: int
+    value: float
+    interval: Interval | None
+
+
 class Answers(Struct, frozen=True):
     rows: list[AnswerRow]
     judge_trials: int = 0
@@ -287,6 +303,7 @@ class Summary(_Indexable, frozen=True, kw_only=True):
     tariff: dict[str, Any] = {}
     load: list[LoadRow] = []
     answers: Answers | None = None
+    kinds: list[KindRow] = []
     bill_baseline: str | None = None
     recorded: Recorded | None = None
     decision: Decision | None = None

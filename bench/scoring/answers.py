@@ -16,14 +16,22 @@ from memtrial.schema.summary import AnswerRow, Answers
 from memtrial.scoring import statistics
 from memtrial.scoring.actions import action_rows
 from memtrial.scoring.replayed import read_replayed
+from memtrial.strategies.text.model_text import without_reasoning
+from memtrial.strategies.text.pieces import pieces
 from memtrial.strategies.text.words import HAN, fold
 
 _TOKEN = re.compile(rf"[{HAN}]|[^\s{HAN}]+")
 _DROPPED = frozenset({"a", "an", "the", "and"})
+_TELLS = (
+    "mention|sa(?:y|id)|t(?:ell|old)|stat|specif|provid|shar|g[ai]ve|discuss|includ|indicat|record|know|f(?:ind|ound)"
+    "|s(?:ee|aw)|recall|remember|determin|answer|confirm|c[ao]me up|br(?:ing|ought) up|sure|certain|aware|clear|able to"
+    "|available|(?:enough |that |this |any |the )+(?:info|detail|context|record)|information|access"
+)
 _ABSTENTION = re.compile(
-    r"not mentioned|no information|not (?:specified|stated|provided)|(?:do not|don't) know"
-    r"|cannot (?:be )?(?:answer|determine)"
-    r"|(?:does not|doesn't) (?:mention|say)|没有提到|未提及|没有提及|不知道|无法回答|无法确定"
+    rf"(?:\bnot|n't|\bnever|\bcannot|\bunable to) (?:(?:be|been|have|ever|yet|\w+ly) )*(?:{_TELLS})"
+    r"|\b(?:no|insufficient) (?:\w+ )?(?:information|mention|record|idea|details?|indication|way to (?:know|tell))"
+    r"|\bnothing (?:in|about|on)\b|^\W*(?:unknown|n/a|unanswerable)\b"
+    r"|没有?(?:提到|提及|说过|告诉|相关|记录)|未提|不知道|不清楚|找不到|无法(?:回答|确定|得知)"
 )
 _porter = Stemmer.Stemmer("porter")
 
@@ -50,7 +58,8 @@ def exact_match(answer: str, gold: str, kind: str) -> bool:
 
 
 def abstains(answer: str) -> bool:
-    return bool(_ABSTENTION.search(fold(answer).replace("’", "'")))
+    """In its first two sentences: a later doubt is about something else."""
+    return bool(_ABSTENTION.search(fold(" ".join(pieces(answer)[:2])).replace("’", "'")))
 
 
 def _gold_for(gold: str, kind: str) -> str:
@@ -63,6 +72,7 @@ class ScoredAnswer(NamedTuple):
     strategy: str
     dialogue: str
     probe: str
+    kind: str
     status: str
     answer: str
     gold: str | None
@@ -86,9 +96,9 @@ def scored_answers(manifest: Manifest, database: Database) -> Iterator[ScoredAns
             scores = read_replayed(manifest, database, arm, key, case).scores()
             for answer in answers:
                 probe = case.dialogue.probes[answer.number].id
-                gold, kind, text = case.labels[probe].answer, case.labels[probe].kind, answer.text
+                gold, kind, text = case.labels[probe].answer, case.labels[probe].kind, without_reasoning(answer.text)
                 scored = ScoredAnswer(
-                    arm.name, case.dialogue.id, probe, answer.status, text, gold, answer.output_tokens
+                    arm.name, case.dialogue.id, probe, kind, answer.status, text, gold, answer.output_tokens
                 )
                 if answer.status != "ok":
                     yield scored
@@ -104,8 +114,8 @@ def scored_answers(manifest: Manifest, database: Database) -> Iterator[ScoredAns
                     )
 
 
-def answer_summary(manifest: Manifest, database: Database) -> Answers | None:
-    if not (answers := list(scored_answers(manifest, database))):
+def answer_summary(answers: Sequence[ScoredAnswer], manifest: Manifest, database: Database) -> Answers | None:
+    if not answers:
         actions = action_rows(manifest, database)
         return Answers(rows=[], actions=actions) if actions else None
     trials = database.get(manifest.judge_series, "known wrong", list[bool | None]) or []

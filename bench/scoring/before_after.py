@@ -22,7 +22,9 @@ CLAIM_RECALL = 0.95
 """Sending nothing would meet every claim, so none is reproduced with less recall than this."""
 OVERFLOWS = "overflows the reader"
 BILLS = ("usd_cached", "usd_repaired")
-_DIRECTIONS = {"evidence_recall": ("lower", "higher"), **dict.fromkeys(BILLS, ("costs less", "costs more"))}
+SHARES = ("evidence_recall", "stale_prompts")
+"""Their changes are in points."""
+_DIRECTIONS = {**dict.fromkeys(SHARES, ("lower", "higher")), **dict.fromkeys(BILLS, ("costs less", "costs more"))}
 """The verdicts on a fall and on a rise, for the figures that the claim is silent on."""
 _COST_PARTS = ("prompt_tokens", "llm_input_tokens", "llm_output_tokens", "embed_tokens")
 
@@ -81,7 +83,7 @@ def compare(before: str, after: str, totals: dict[str, Totals], timings: Sequenc
     old, new = totals[before], totals[after]
 
     def line(figure: str) -> Line:
-        contrast = _change_of_a_share if figure == "evidence_recall" else statistics.relative_change
+        contrast = _change_of_a_share if figure in SHARES else statistics.relative_change
         means = (side[figure].mean if side[figure] else None for side in (old, new))
         return _line(figure, *means, change=contrast(old[figure], new[figure]))
 
@@ -89,6 +91,7 @@ def compare(before: str, after: str, totals: dict[str, Totals], timings: Sequenc
     parts = [part for part in _COST_PARTS if old[part].mean or new[part].mean]
     bills = [bill for bill in BILLS if bill in new]
     figures = [relevance, "total_tokens", *(parts if len(parts) > 1 else ()), *bills, "evidence_recall"]
+    figures += ["stale_prompts"] * bool(new["stale_prompts"])
     return _judged(Comparison(before, after, [_ttft_line(before, after, timings), *map(line, figures)]))
 
 

@@ -51,3 +51,12 @@ def timings_frame(timings: Sequence[Timing]) -> pd.DataFrame:
     frame = pd.DataFrame(map(asdict, timings), columns=[field.name for field in fields(Timing)])
     frame = frame.astype({column: float for column in frame if str(column).endswith("_ms")})
     return frame.assign(model_ms=frame["ttft_ms"] - frame["memory_ms"])
+
+
+def kinds_frame(summary: Summary) -> pd.DataFrame:
+    rows = [
+        (summary.corpus.name, row.name, row.kind, row.figure, row.probes, row.value, *(row.interval or (None, None)))
+        for row in summary.kinds
+    ]
+    frame = pd.DataFrame(rows, columns=["corpus", "strategy", "kind", "figure", "probes", "value", "low", "high"])
+    return frame.astype({"low": float, "high": float})

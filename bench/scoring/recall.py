@@ -1,110 +1,20 @@
-"""Whether each fact reached the prompt, and the figures of one probe.
-
-Where text can't be judged, a figure is the pessimistic end and its `_best` twin the other.
-"""
+"""The figures of one probe. Where text can't be judged, a figure is the pessimistic end, and `_best` the other."""
 
 import math
-import re
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cache, cached_property
-from typing import Literal, NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
-from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels, current_positions
+from memtrial.schema.dialogue import Case, ProbeLabels
 from memtrial.schema.records import FAULTS, MALFORMED, PROVIDER_RULES, Record, Sizes
+from memtrial.scoring.facts import FactFinder, State
 from memtrial.strategies.engine.history import Fragment
 from memtrial.strategies.engine.order import END
 from memtrial.strategies.engine.packing import Context
 from memtrial.strategies.engine.services import MODEL_USE
-from memtrial.strategies.messages.arguments import plain_text
-from memtrial.strategies.text.entities import names
-from memtrial.strategies.text.words import fold, holds
 
-State = Literal["kept", "unjudged", "lost"]
 NOT_MEASURED = math.nan
 _METERED = ("llm_input_tokens", "llm_output_tokens", "embed_tokens")
-
-
-class _Text:
-    """A shortened turn or a note."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-
-    @cached_property
-    def _names(self) -> frozenset[str]:
-        return frozenset(names(self._text))
-
-    @cached_property
-    def _folded(self) -> str:
-        return fold(self._text)
-
-    @cached_property
-    def _spaced(self) -> str:
-        return " ".join(self._folded.split())
-
-    def quotes(self, other: "_Text") -> bool:
-        """Whether it holds all of the other text, whatever the case and spacing."""
-        return bool(other._spaced) and other._spaced in self._spaced
-
-    def holds(self, fact: Fact) -> bool:
-        if fact.kind == "name":
-            return not self._names.isdisjoint(fact.words)
-        if fact.kind == "line":
-            return any(line in self._text for line in fact.words)
-        return any(holds(self._folded, words) for words in fact.words)
-
-
-class FactFinder:
-    """For one dialogue. It reads each shortened turn and note once, as the same ones are sent call after call."""
-
-    def __init__(self, dialogue: Dialogue) -> None:
-        self._dialogue = dialogue
-        self._note = cache(_Text)
-        self._shortened: dict[tuple[int, Fragment], _Text] = {}
-
-    def states(self, facts: Sequence[Fact], probe: Probe, context: Context) -> list[State]:
-        """Any one whole supporting turn is enough; a shortened one, or a note, must hold the fact's words."""
-        if not facts:
-            return []
-        whole = {*context.turns, *current_positions(self._dialogue, probe)}.difference(context.excerpts)
-        whole.update(context.pinned)
-        return [self._state(fact, context) if whole.isdisjoint(fact.turns) else "kept" for fact in facts]
-
-    def is_fetchable(self, fact: Fact, context: Context) -> bool:
-        """Whether the model has the fetch tool, and a stub gives the id of a turn that states the fact."""
-        if not context.tool_tokens:
-            return False
-        stubs = ((self._dialogue.turns[p].id, context.excerpts[p]) for p in context.excerpts.keys() & fact.turns)
-        return any(stub.stub and re.search(rf"\[[^]\n]* {re.escape(name)}(?!\w)", stub.text) for name, stub in stubs)
-
-    def copies(self, context: Context) -> list[Fragment]:
-        """The notes that hold the whole text of each turn that they name, and so can be judged as those turns."""
-        return [note for note in context.notes if note.sources and all(self._quotes(note, p) for p in note.sources)]
-
-    def _state(self, fact: Fact, context: Context) -> State:
-        """Of a fact that no whole turn supports. A note that only names a supporting turn leaves it unjudged."""
-        notes = [note for note in context.notes if note.text]
-        shortened = list(self._shortened_support(fact, context))
-        if fact.words and any(text.holds(fact) for text in [*shortened, *(self._note(note.text) for note in notes)]):
-            return "kept"
-        named = [(note, position) for note in notes for position in note.sources if position in fact.turns]
-        if any(self._quotes(note, position) for note, position in named):
-            return "kept"
-        could_hold_it = bool(shortened) or any(not note.sources for note in notes)
-        return "unjudged" if named or (could_hold_it and not fact.words) else "lost"
-
-    def _quotes(self, note: Fragment, position: int) -> bool:
-        turn = self._dialogue.turns[position]
-        return self._note(note.text).quotes(self._note(turn.content if turn.tool_calls else turn.text))
-
-    def _shortened_support(self, fact: Fact, context: Context) -> Iterable[_Text]:
-        for position in context.excerpts.keys() & fact.turns:
-            fragment = context.excerpts[position]
-            if (text := self._shortened.get((position, fragment))) is None:
-                sent = fragment.in_place_of(self._dialogue.turns[position])
-                text = self._shortened[position, fragment] = _Text(plain_text(sent))
-            yield text
 
 
 class Score(NamedTuple):
@@ -140,6 +50,8 @@ class Score(NamedTuple):
     malformed_prompts: float
     provider_rules: float
     fetchable: float = NOT_MEASURED
+    stale_prompts: float = NOT_MEASURED
+    stale_prompts_best: float = NOT_MEASURED
 
 
 def score_dialogue(
@@ -153,13 +65,16 @@ def score_dialogue(
     for number, (probe, record) in enumerate(zip(case.dialogue.probes, records, strict=True)):
         labels = case.labels[probe.id]
         on_topic = set().union(*(by_topic.get(topic, ()) for topic in labels.topics)) if labels.topics else None
-        states = finder.states(labels.facts, probe, record.context)
+        states = finder.states(labels.facts, probe, record.context, labels.answer)
         prompt_tokens = record.prompt_tokens(sizes, number)
         score = _score(labels, states, on_topic, sizes.turns, prompt_tokens, record, finder.copies(record.context))
         if record.context.tool_tokens and not math.isnan(score.evidence_recall):
             missed = [fact for fact, state in zip(labels.facts, states, strict=True) if state != "kept"]
             fetchable = sum(finder.is_fetchable(fact, record.context) for fact in missed)
             score = score._replace(fetchable=fetchable / len(states))
+        if labels.status == "scored" and any(fact.replaces for fact in labels.facts):
+            may, surely = finder.staleness(labels.facts, states, probe, record.context)
+            score = score._replace(stale_prompts=float(may), stale_prompts_best=float(surely))
         yield score
 
 

@@ -9,7 +9,8 @@ from memtrial.replay.folder.database import Database
 from memtrial.schema.dialogue import Case, Fact, current_positions, reply_position
 from memtrial.schema.manifest import Arm, Manifest
 from memtrial.schema.records import Record, Sizes, Timing
-from memtrial.scoring.recall import FactFinder, Score, score_dialogue
+from memtrial.scoring.facts import FactFinder
+from memtrial.scoring.recall import Score, score_dialogue
 from memtrial.strategies.errors import MemtrialError
 
 
@@ -37,7 +38,7 @@ class Replayed:
         probe = self.case.dialogue.probes[number]
         cut = self.cut_from_newest_step(number)
         facts = (self._labeller.labels(probe, (), cut) if cut else self.case.labels[probe.id]).facts
-        states = self._finder.states(facts, probe, self.records[number].context)
+        states = self._finder.states(facts, probe, self.records[number].context, self.case.labels[probe.id].answer)
         return [fact for fact, state in zip(facts, states, strict=True) if state != "kept"]
 
     @cached_property

@@ -14,19 +14,22 @@ from memtrial.schema.manifest import Arm, Manifest
 from memtrial.schema.records import Load, Timing
 from memtrial.schema.summary import LatencySample, LoadRow, Row, Summary
 from memtrial.scoring import statistics
-from memtrial.scoring.answers import answer_summary
+from memtrial.scoring.answers import answer_summary, scored_answers
 from memtrial.scoring.before_after import ScoreSums, Totals, choose_pair, compare
 from memtrial.scoring.bill import Bill, costs
 from memtrial.scoring.calls import Log, transcript_of
+from memtrial.scoring.kinds import ByKind
 from memtrial.scoring.recall import Score
 from memtrial.scoring.recorded import RecordedBill
 from memtrial.scoring.replayed import all_timings, read_replayed, sized_cases
 
+_PATHS = ("prices", "reader_prompt", "judge_prompt")
 _WITH_INTERVALS = {
     "memory_tokens": math.inf,
     "prompt_tokens": math.inf,
     "total_tokens": math.inf,
     "evidence_recall": 1.0,
+    "stale_prompts": 1.0,
     "irrelevant_ratio": 1.0,
     "evidence_precision": 1.0,
     "name_recall": 1.0,
@@ -43,7 +46,7 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
     healthy = [arm for arm in manifest.arms if arm.error is None]
     bills = {arm.name: Bill(tariff.reader, timings_of[arm.name]) for arm in healthy}
     sums = {arm.name: ScoreSums() for arm in healthy}
-    recorded_bill, transcripts = RecordedBill(log), []
+    recorded_bill, transcripts, kinds = RecordedBill(log), [], ByKind()
     for key, case, sizes in sized_cases(manifest, database):
         calls = log.calls(case, sizes)
         recorded_bill.add(calls)
@@ -52,7 +55,13 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
             replayed = read_replayed(manifest, database, arm, key, case)
             scores = replayed.scores()
             sums[arm.name].add(transcripts[-1], scores)
+            for probe, score in zip(case.dialogue.probes, scores, strict=True):
+                kinds.add(arm.name, case.labels[probe.id].kind, transcripts[-1], evidence_recall=score.evidence_recall)
             bills[arm.name].add(case.dialogue, costs(replayed, scores, tariff, calls))
+    answers = list(scored_answers(manifest, database))
+    for own in answers:
+        figures = {"f1": own.f1, "judged_correct": own.judged_correct, "abstained_rightly": own.abstained_rightly}
+        kinds.add(own.strategy, own.kind, own.dialogue, **figures)
     recorded, independent = recorded_bill.row(), len(set(transcripts))
     totals = {name: own.totals() for name, own in sums.items()}
     billed = {name: totals[name] | bill.totals(repairs=manifest.corpus.is_agent_run) for name, bill in bills.items()}
@@ -77,7 +86,7 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
         schema=SCHEMA,
         status=manifest.status,
         corpus=replace(manifest.corpus, transcripts=independent if independent < len(transcripts) else None),
-        settings={**manifest.settings, "corpus": manifest.corpus.name, "prices": None},
+        settings={**manifest.settings, "corpus": manifest.corpus.name, **dict.fromkeys(_PATHS)},
         models=manifest.models,
         machine=manifest.machine,
         started=manifest.started,
@@ -87,7 +96,8 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
         comparisons=[compare(*pair, billed, timings) for pair in pairs if set(pair) <= set(totals)],
         tariff=manifest.tariff,
         load=[_load_row(loads[name, level]) for name in totals for level in manifest.settings["concurrency"]],
-        answers=answer_summary(manifest, database),
+        answers=answer_summary(answers, manifest, database),
+        kinds=kinds.rows(),
         bill_baseline=bill_baseline,
         recorded=recorded,
     )
@@ -126,6 +136,7 @@ def _row(arm: Arm, totals: Totals, timings: Sequence[Timing]) -> Row:
         error=arm.error,
         probes=int(totals["memory_tokens"].counts.sum()) if totals else 0,
         probes_with_facts=int(totals["evidence_recall"].counts.sum()) if totals else 0,
+        probes_with_replaced=int(totals["stale_prompts"].counts.sum()) if totals else 0,
         **means,
         timed=len(timings),
         overflows=sum(timing.status == "overflow" for timing in timings),

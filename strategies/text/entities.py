@@ -25,7 +25,7 @@ def names(text: str) -> list[str]:
 
 
 def _code_pattern(character: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<!{character}){character}++(?:[-_.:/@+]{character}++)*+")
+    return re.compile(rf"(?<!{character}){character}++(?:(?:[-_.:/@+]|(?<=\d),(?=\d{{3}}(?!\d))){character}++)*+")
 
 
 _ASCII_CODE = _code_pattern("[A-Za-z0-9]")

@@ -20,6 +20,7 @@ _LETTER = rf"[^\W_{UNSPACED}]"
 _WORD = re.compile(rf"{_LETTER}{{2,}}|\d")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _GRAM_SIZES = ((re.compile(f"[{SYLLABIC}]+"), 2), (re.compile(f"[{UNSPACED_ALPHABETS}]+"), 3))
+_THOUSANDS = re.compile(r"(?<=\d)(?<!\d{4}),\d{3}(?!\d)")
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
 _STOP_WORDS = frozenset(
     re.findall(
@@ -68,14 +69,15 @@ def terms(text: str) -> tuple[str, ...]:
 
 
 def holds(folded_text: str, phrase: str) -> bool:
-    """Whether the phrase stands on its own in the text: "2" is not in "2019", "4.2" or "2:30"."""
+    """Whether the phrase stands on its own in the text: "2" is not in "2019", "4.2", "2,000" or "2:30"."""
     phrase = fold(phrase).strip()
     start = folded_text.find(phrase) if phrase else -1
     while start >= 0:
         end = start + len(phrase)
         before = folded_text[max(0, start - 2) : start][::-1]
         after = folded_text[end : end + 2]
-        if not (_continues(phrase[0], before) or _continues(phrase[-1], after) or _MARK.match(after)):
+        in_a_number = _THOUSANDS.match(folded_text, end) or (start and _THOUSANDS.match(folded_text, start - 1))
+        if not (_continues(phrase[0], before) or _continues(phrase[-1], after) or _MARK.match(after) or in_a_number):
             return True
         start = folded_text.find(phrase, start + 1)
     return False

@@ -51,12 +51,12 @@ def returning(note, log):
     ("fact", "note", "recall", "best"),
     [
         (WORDLESS, Note("user: my cat  is Miso.", sources=["t0"]), 1, 1),
-        (WORDLESS, Note("Has a pet.", sources=["t0"]), 0, 1),
+        (WORDLESS, Note("Has a pet.", sources=["t0"]), 0, 0),
         (WORDLESS, Note("I live in Oslo.", sources=["t2"]), 0, 0),
-        (WORDLESS, Note("I live in Oslo.", sources=["t0", "t2"]), 0, 1),
-        (WORDLESS, Note("Has a pet."), 0, 1),
+        (WORDLESS, Note("I live in Oslo.", sources=["t0", "t2"]), 0, 0),
+        (WORDLESS, Note("Has a pet."), 0, 0),
         (WORDED, Note("Owns Miso.", sources="t0"), 1, 1),
-        (WORDED, Note("Has a pet.", sources=["t0"]), 0, 1),
+        (WORDED, Note("Has a pet.", sources=["t0"]), 0, 0),
         (WORDED, Note("Has a pet."), 0, 0),
     ],
 )

@@ -65,7 +65,7 @@ def test_deepagents_summarises_old_turns_at_the_budget_and_is_charged(caplog):
     whole = scored("deepagents", [CAT, "Noted."], ScriptedChat("A cat."))
     cut = scored("deepagents", [CAT, *filler], first := ScriptedChat("A cat."))
     assert (whole.evidence_recall, whole.llm_calls) == (1, 0)
-    assert (cut.evidence_recall, cut.evidence_recall_best) == (0, 1) and cut.llm_calls and cut.llm_input_tokens
+    assert (cut.evidence_recall, cut.evidence_recall_best) == (0, 0) and cut.llm_calls and cut.llm_input_tokens
     assert scored("deepagents", [CAT, *filler], again := ScriptedChat("A cat.")) == cut
     assert again.prompts == first.prompts
     assert not [record.message for record in caplog.records if record.levelname in ("WARNING", "ERROR")]

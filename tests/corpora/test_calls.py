@@ -10,8 +10,10 @@ from langchain_core.messages import AIMessage, HumanMessage, messages_to_dict
 from memtrial import MemtrialError
 from memtrial.corpora.convert import convert
 from memtrial.corpora.corpus import open_corpus
-from memtrial.schema.dialogue import Fact, Usage
+from memtrial.corpora.probes import derived_case
+from memtrial.schema.dialogue import Dialogue, Fact, Usage
 from memtrial.schema.settings import Settings
+from memtrial.strategies import Turn
 from memtrial.strategies.messages.arguments import plain_text
 from memtrial.strategies.text.entities import names
 
@@ -255,3 +257,17 @@ def test_real_trajectories_survive_the_native_format(real_data, tmp_path):
     assert read[0].dialogue.recorded_input_tokens == 815_026
     convert(Settings(corpus=str(folder)), tmp_path / "native")
     assert cases(tmp_path / "native") == read
+
+
+def test_a_number_with_thousands_or_in_words_is_one_fact():
+    said = [
+        "I have $1,200, or four hundred more.",
+        "Fine.",
+        "It costs $5,200.",
+        "So?",
+        "Well?",
+        "$1,200 or four hundred.",
+    ]
+    turns = tuple(Turn(f"t{n}", ("user", "assistant")[n % 2], text) for n, text in enumerate(said))
+    *_, last = derived_case(Dialogue("d", turns, ()), "call").labels.values()
+    assert [(fact.turns, fact.words) for fact in last.facts] == [((0,), ("1,200",)), ((0,), ("four hundred",))]

@@ -1,13 +1,20 @@
 """The real corpora against an independent implementation: counts exactly, means within a few per cent."""
 
+import json
+import re
 from statistics import mean
 
 import pytest
 
 import memtrial
 from memtrial.corpora.corpus import open_corpus
+from memtrial.replay.contexts import measure_sizes
+from memtrial.replay.player import Player
 from memtrial.schema.settings import Settings
+from memtrial.scoring.recall import score_dialogue
+from memtrial.strategies import Note, OutsideMemory, Services
 from memtrial.strategies.engine import packing
+from memtrial.strategies.engine.core import ConversationCore
 from memtrial.strategies.engine.services import turn_tokens
 from memtrial.strategies.text.tokenizers import load_tokenizer
 
@@ -82,3 +89,38 @@ def test_structflow(tmp_path, o200k):
 def test_splits_share_no_dialogue(names, sizes):
     tune, test = ({case.dialogue.id for case in open_corpus(Settings(corpus=name)).cases} for name in names)
     assert (len(tune), len(test), tune & test) == (*sizes, set())
+
+
+def test_beam(tmp_path, o200k):
+    rows = measure("beam", ["bm25", "oracle"], tmp_path, o200k, budget=2000)
+    assert (rows.probes["bm25"], rows.probes_with_facts["bm25"], rows.probes_with_replaced["bm25"]) == (300, 264, 29)
+    assert list(rows.evidence_recall) == pytest.approx([0.381, 0.959], abs=0.02)
+    assert list(rows.stale_prompts * 29) == pytest.approx([7, 0], abs=2)
+
+
+@pytest.mark.parametrize("corpus", ["sgd-train", "longmemeval", "support"])
+def test_a_replaced_value_comes_before_the_last_statement_of_its_fact(corpus):
+    cases = open_corpus(Settings(corpus=corpus, limit=60)).cases
+    changed = [fact for case in cases for labels in case.labels.values() for fact in labels.facts if fact.replaces]
+    assert changed and all(old.turns[0] < fact.turns[-1] for fact in changed for old in fact.replaces)
+
+
+def test_locomos_observations_score_as_an_extracting_memory_and_citations_alone_do_not(real_data):
+    record = json.loads((real_data / "locomo/locomo10.json").read_bytes())[0]
+    case = next(iter(open_corpus(Settings(corpus="locomo-tune")).cases))
+    observed = [own for visit in record["observation"].values() for listed in visit.values() for own in listed]
+
+    def recall(note_of):
+        class Extracting(OutsideMemory):
+            def add(self, turn):
+                pass
+
+            def search(self, query):
+                return [Note(note_of(text), re.findall(r"D\d+:\d+", str(source))) for text, source in observed]
+
+        player = Player(ConversationCore(Extracting(), Services(len)), case.dialogue)
+        records = [player.record(probe) for probe in case.dialogue.probes]
+        scores = [own for own in score_dialogue(case, measure_sizes(case, len), records) if own.evidence_recall >= 0]
+        return mean(own.evidence_recall for own in scores), mean(own.evidence_recall_best for own in scores)
+
+    assert recall(str)[0] > 0.3 and recall(lambda _: "Nothing.") == (0, 0)

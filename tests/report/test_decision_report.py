@@ -71,7 +71,7 @@ def test_a_users_log_has_no_claim_and_no_control_characters(tmp_path, capsys):
     run = memtrial.run(tmp_path / "support", ["buffer", "window:messages=2"], out=tmp_path / "run", **QUICK)
     run.show()
     report = run.report(quote=True).with_suffix(".md").read_text(encoding="utf-8")
-    assert "No winner" in report and "x1b" in report and "\x1b" not in report
+    assert "can't tell" in report and "x1b" in report and "\x1b" not in report
     for text in (report, capsys.readouterr().out):
         assert "Before and after" in text and "Claim" not in text and "Verdict" not in text
 

@@ -15,7 +15,7 @@ FACTS = (Fact((0, 2), ("A-17",)), Fact((3,)))
 
 
 def score(context, labels=None, **usage):
-    turns = tuple(chat("a", "b", "c", "d", "question"))
+    turns = tuple(chat("a", "b", "c", "two parcels", "question"))
     dialogue = Dialogue("d", turns, (Probe("p", 4, turns[4:]),))
     case = Case(dialogue, {"p": labels or ProbeLabels(FACTS, ("bus",))}, (("car",), ("car",), ("bus",), ("bus",), ()))
     return next(score_dialogue(case, Sizes([10, 20, 30, 40, 5], [7]), [Record(context, **usage)]))
@@ -41,7 +41,7 @@ def test_an_excerpt_counts_only_with_the_facts_words(text, recall):
 
 
 def test_what_cannot_be_judged_gives_a_range():
-    scored = score(Context(40, [2], notes=[Fragment("a note", 10)]))
+    scored = score(Context(40, [2], notes=[Fragment("a note on parcels", 10)]))
     assert (scored.evidence_recall, scored.evidence_recall_best) == (0.5, 1)
     assert (scored.irrelevant_ratio, scored.irrelevant_ratio_best) == (0.25, 0)
 
@@ -80,3 +80,38 @@ def test_names_and_lines_are_recalled_apart(stub, names, lines):
 def test_invalid_over_budget_and_refused_are_apart(fault, figures):
     scored = score(Context(), faults=(fault,))
     assert (scored.malformed_prompts, scored.budget_exceeded, scored.provider_rules, scored.invalid_prompts) == figures
+
+
+ANSWERED = ProbeLabels((Fact((3,)),), answer="Two red parcels by Friday")
+
+
+@pytest.mark.parametrize(
+    ("context", "recall", "best"),
+    [
+        (Context(5, notes=[Fragment("A red parcel is due on Friday.", 5, sources=(3,))]), 1, 1),
+        (Context(5, [3], {3: Fragment("Red parcels.", 5)}), 1, 1),
+        (Context(5, notes=[Fragment("A parcel is due.", 5, sources=(3,))]), 0, 0),
+        (Context(5, notes=[Fragment("Nothing.", 5, sources=(0, 1, 2, 3))]), 0, 0),
+        (Context(5, notes=[Fragment("A red parcel is due on Friday.", 5, sources=(1,))]), 0, 0),
+        (Context(5, notes=[Fragment("A red parcel is due on Friday.", 5)]), 0, 1),
+    ],
+)
+def test_without_known_words_half_of_the_answers_count_and_citing_earns_nothing(context, recall, best):
+    scored = score(context, ANSWERED)
+    assert (scored.evidence_recall, scored.evidence_recall_best) == (recall, best)
+
+
+@pytest.mark.parametrize(
+    ("context", "stale"),
+    [
+        (Context(10, [0]), 1),
+        (Context(40, [0, 2]), 0),
+        (Context(), 0),
+        (Context(5, notes=[Fragment("The budget is $1,200.", 5)]), 1),
+        (Context(15, [0, 2], {2: Fragment("Hello.", 5)}), 1),
+        (Context(5, [0], {0: Fragment("Hello.", 5)}), 0),
+    ],
+)
+def test_a_prompt_is_stale_with_the_old_value_and_without_the_new(context, stale):
+    changed = ProbeLabels((Fact((2,), ("four hundred",), replaces=(Fact((0,), ("1,200",)),)),))
+    assert score(context, changed).stale_prompts == stale and math.isnan(score(context).stale_prompts)

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from memtrial.replay.folder.database import RECORDS, REPLIES, Database
 from memtrial.replay.folder.files import SUMMARY, disk_errors, read_versioned, write_json
-from memtrial.replay.folder.ownership import derived_files, is_database, json_with, refuse_foreign, set_aside
+from memtrial.replay.folder.ownership import LABELLED, derived_files, is_database, json_with, refuse_foreign, set_aside
 from memtrial.schema.manifest import FILE_NAME as MANIFEST
 from memtrial.schema.manifest import Manifest
 from memtrial.strategies.errors import MemtrialError
@@ -21,6 +21,7 @@ _is_manifest = json_with("arms", "corpus", "sizes_series")
 _PRIVATE = [
     f"{RECORDS}*",
     f"{REPLIES}*",
+    LABELLED,
     *(f"{n}.{kind}" for n in ("probes", "answers") for kind in ("csv", "parquet")),
 ]
 _DATABASE = [f"{RECORDS}{journal}" for journal in ("", "-wal", "-shm", "-journal")]

@@ -37,10 +37,11 @@ def disk_errors() -> Iterator[None]:
 
 
 @disk_errors()
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes, *, private: bool = False) -> None:
     """A kill or a full disk leaves the old file or the new one, never half of one."""
     draft = path.with_name(path.name + ".part")
     try:
+        draft.touch(0o600 if private else 0o666)
         draft.write_bytes(content)
         draft.replace(path)
     finally:

@@ -12,6 +12,7 @@ from memtrial.replay.folder.files import disk_errors, write_whole
 from memtrial.strategies.errors import MemtrialError
 
 EARLIER = "earlier"
+LABELLED = "labelled.jsonl"
 _EXPORTS = [f"{name}.{kind}" for name in ("summary", "probes", "timings", "answers") for kind in ("csv", "parquet")]
 _EXPORT_COLUMNS = ({"strategy", "spec", "synthetic"}, {"strategy", "dialogue", "probe"})
 _REPORT_TITLE = "Memory strategies on "
@@ -86,14 +87,16 @@ def set_aside(folder: Path, paths: Iterable[Path]) -> None:
 
 
 @disk_errors()
-def write_files(folder: Path, contents: Mapping[Path, bytes], earlier: Iterable[Path] = ()) -> None:
+def write_files(
+    folder: Path, contents: Mapping[Path, bytes], earlier: Iterable[Path] = (), *, private: bool = False
+) -> None:
     """If that changes a file, all are set aside first, with the `earlier` ones that belong with them."""
     existing = [path for path in dict.fromkeys([*earlier, *contents]) if path.is_file()]
     if any(path.read_bytes() != contents.get(path) for path in existing):
         set_aside(folder, existing)
     for path, content in contents.items():
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, content)
+        write_whole(path, content, private=private)
 
 
 def _start(path: Path) -> str:
