@@ -227,6 +227,18 @@ def provider_trials() -> str:
     )
 
 
+def score_check() -> str:
+    found = summary("score-check")
+    return (
+        f"- The model judged {found['judged']} prompts from four strategies as answerable, lacking or misleading. "
+        f"The score agreed on {found['agreed']}.\n"
+        f"- Given the prompt of `--label-facts` for {found['calls']} calls, it found {found['corpus_matched']} of the "
+        f"corpus's {found['corpus_facts']} facts, by their turns, and {found['model_facts'] - found['model_matched']} "
+        f"more. On {found['prompts']} prompts, its labels showed {found['found']} of the {found['losses']} losses, "
+        f"with {found['false_alarms']} false alarms. The same kind of model wrote the corpus, which flatters both."
+    )
+
+
 def result_forms() -> str:
     found = summary("result-forms")
     lines = [
@@ -258,6 +270,7 @@ BLOCKS = {
     "cache-model": cache_model,
     "agent-headline": agent_headline,
     "provider-trials": provider_trials,
+    "score-check": score_check,
     "result-forms": result_forms,
     "ablation": lambda: fusion_tables.ablation(summary),
     "curves": lambda: fusion_tables.curves(summary, [name for name in RUNS if name.startswith("curve-")]),

@@ -19,5 +19,6 @@ def test_the_chats_and_their_labels(name):
     assert sum(language_of(turn.text for turn in turns if turn.role == "user") != "en" for turns in chats) >= 24
     for case, turns in zip(cases, chats, strict=True):
         assert set(case.marks) == {"model-written", "model-labelled facts"}
-        for fact in (own for labels in case.labels.values() for fact in labels.facts for own in (fact, *fact.replaces)):
+        facts = [fact for labels in case.labels.values() for fact in labels.facts]
+        for fact in [*facts, *(old for own in facts for old in own.replaces)]:
             assert all(Text(plain_text(turns[position])).holds(fact) for position in fact.turns)
