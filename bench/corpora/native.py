@@ -14,7 +14,9 @@ from memtrial.logs.limits import DIALOGUE_TURNS, MESSAGE_CHARACTERS, BadRecord
 from memtrial.schema.dialogue import QUESTION, Case, Dialogue, Fact, Mark, Probe, ProbeLabels, Usage, current_positions
 from memtrial.strategies import ToolCall, Turn
 from memtrial.strategies.engine.history import History
+from memtrial.strategies.messages.arguments import plain_text
 from memtrial.strategies.messages.turn import NO_RULES, Role, Rules
+from memtrial.strategies.text.words import fold, holds
 
 VERSION = 4
 
@@ -132,6 +134,8 @@ def read(record: Record, reader: DialogueReader) -> Iterator[Logged | Case]:
     labels = {probe.id: own for probe, own in pairs}
     if len(labels) < len(pairs):
         raise BadRecord("two probes have the same id")
+    for fact in (fact for own in labels.values() for fact in own.facts):
+        reader.notes.update(filter(None, (_doubt(fact, old, turns) for old in fact.replaces)))
     probes = sorted((probe for probe, _ in pairs), key=lambda probe: probe.at)
     if per_call:
         # A question from outside the dialogue has no reply, and so no usage.
@@ -143,6 +147,16 @@ def read(record: Record, reader: DialogueReader) -> Iterator[Logged | Case]:
     total = None if reader.settings.per == "turn" else written.recorded_input_tokens
     dialogue = replace(dialogue, probes=tuple(probes), recorded_input_tokens=total)
     yield Case(dialogue, labels, tuple(topics) if any(topics) else (), written.marks, per_call=per_call)
+
+
+def _doubt(fact: Fact, old: Fact, turns: tuple[Turn, ...]) -> str | None:
+    """Public corpora have a few such labels, so they are counted and not refused."""
+    if old.turns[0] >= fact.turns[-1]:
+        return "replaced values are not stated before the fact that replaces them: check their turns"
+    text = " ".join(fold(" ".join(f"{turns[p].content} {plain_text(turns[p])}" for p in old.turns)).split())
+    if old.words and not any(holds(text, " ".join(words.split())) for words in old.words):
+        return "replaced values have words that none of their turns holds"
+    return None
 
 
 def _decoded(record: Record) -> _Dialogue:
@@ -206,7 +220,8 @@ def _probe(
     facts = tuple(replace(stated(f), kind=f.kind, replaces=tuple(map(stated, f.replaces))) for f in written.facts)
     if any(own.turns[-1] >= at for fact in facts for own in (fact, *fact.replaces)):
         raise BadRecord(f"probe {name} has a fact in a turn that doesn't precede it")
-    labels = ProbeLabels(facts, own_topics if any(topics) else (), written.kind, written.answer, written.status)
+    answer = None if written.status == "unanswerable" else written.answer
+    labels = ProbeLabels(facts, own_topics if any(topics) else (), written.kind, answer, written.status)
     return Probe(name, at, current), labels
 
 

@@ -50,7 +50,9 @@ class Tried:
 
 
 def _meets(trial: Trial, min_recall: float) -> bool:
-    return (trial.evidence_recall or 0) >= min_recall and (trial.repair_calls or 0) <= Limits(min_recall).most_repairs
+    limits = Limits(min_recall)
+    is_harmless = (trial.repair_calls or 0) <= limits.most_repairs and (trial.stale_prompts or 0) <= limits.most_stale
+    return is_harmless and (trial.evidence_recall or 0) >= min_recall
 
 
 def _change(trial: Trial) -> float:

@@ -71,7 +71,7 @@ def choose(summary: Summary, needs: Needs) -> Advice:
         return Advice(None, CANNOT_TELL, f"{FREE_CHAT} {label_command()}")
     _require_measured(rows, needs)
     fitting = [row for row in rows if not any(_misses(row, needs))]
-    lacking = shortfall(summary.corpus.independent_dialogues, max(row.probes_with_facts for row in rows), needs.limits)
+    lacking = shortfall(summary.corpus, max(row.probes_with_facts for row in rows), needs.limits)
     if not fitting:
         nearest = sorted(rows, key=lambda row: (len(list(_misses(row, needs))), -(row.evidence_recall or 0)))[:3]
         lines = [f"  {Labels(summary)(row.name)}: {'; '.join(_misses(row, needs))}" for row in nearest]

@@ -49,6 +49,7 @@ class Survey:
     probes: int = 0
     probes_with_facts: int = 0
     derived_facts: bool = False
+    model_labelled: bool = False
     calls: int = 0
     loop_calls: int = 0
     history_tokens: float = 0
@@ -71,6 +72,7 @@ def survey(settings: Settings, folder: Path, advance: Advance) -> tuple[Settings
         found.probes += len(case.dialogue.probes)
         found.probes_with_facts += sum(bool(labels.facts) for labels in case.labels.values())
         found.derived_facts |= "derived facts" in case.marks
+        found.model_labelled |= "model-labelled facts" in case.marks
         answered = [before.role for before, turn in pairwise(case.dialogue.turns) if turn.role == "assistant"]
         found.calls, found.loop_calls = found.calls + len(answered), found.loop_calls + answered.count("tool")
         services = Services(load_tokenizer(settings.tokenizer_name), dates=settings.dates)

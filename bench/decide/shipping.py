@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from memtrial.schema import defaults
+from memtrial.schema.manifest import CorpusInfo
 from memtrial.schema.summary import Row
 from memtrial.schema.table import milliseconds, percent
 
 LEAST_DIALOGUES = 5
 LEAST_PROBES_WITH_FACTS = 30
 LEAST_SAVING = 0.01
+MORE_LABELS = "Repeat --label-facts with a larger --label-limit: only the new calls are paid for."
 FREE_CHAT = "This log is free chat, where repeated words don't show what a reply needed, so recall can't be trusted."
 
 
@@ -43,7 +45,7 @@ def misses(row: Row, limits: Limits) -> Iterator[str]:
     if (row.evidence_recall or 0) < limits.min_recall:
         yield f"recall is {percent(row.evidence_recall)}"
     if (row.stale_prompts or 0) > limits.most_stale:
-        yield f"{percent(row.stale_prompts)} of its prompts with a changed value are stale"
+        yield f"{percent(row.stale_prompts)} of its prompts with a changed value are stale (see --max-stale)"
     if (row.repair_calls or 0) > limits.most_repairs:
         yield f"{percent(row.repair_calls)} of its calls need a repair"
     if row.invalid_prompts and row.malformed_prompts != 0:
@@ -65,16 +67,20 @@ def saves_clearly(row: Row) -> bool:
     return interval is not None and interval[1] < 0 and (row.bill_change or 0) <= -LEAST_SAVING
 
 
-def shortfall(dialogues: int, probes_with_facts: int, limits: Limits) -> str | None:
+def shortfall(corpus: CorpusInfo, probes_with_facts: int, limits: Limits) -> str | None:
     """What a run lacks before it can name a winner."""
     needed, missing = f"{LEAST_DIALOGUES} dialogues", []
-    if (more := LEAST_DIALOGUES - dialogues) > 0:
+    if (more := LEAST_DIALOGUES - corpus.independent_dialogues) > 0:
         missing.append(f"{more} more {'dialogue' if more == 1 else 'dialogues'}")
     if limits.min_recall:
         needed += f" and {LEAST_PROBES_WITH_FACTS} probes with facts (requests that need something from earlier turns)"
         if (more := LEAST_PROBES_WITH_FACTS - probes_with_facts) > 0:
             missing.append(f"{more} more {'probe' if more == 1 else 'probes'} with facts")
-    return f"Naming a winner takes {needed}. This run needs at least {' and '.join(missing)}." if missing else None
+    if not missing:
+        return None
+    lacks_labels = corpus.model_labelled_facts and corpus.is_users_own and probes_with_facts < LEAST_PROBES_WITH_FACTS
+    advice = f" {MORE_LABELS}" if lacks_labels else ""
+    return f"Naming a winner takes {needed}. This run needs at least {' and '.join(missing)}.{advice}"
 
 
 def label_command(log: str = "LOG") -> str:

@@ -28,11 +28,13 @@ class Trial(msgspec.Struct, frozen=True):
     """Against the whole history on the same probes. Unlike `bill`, it is comparable between rounds."""
     repair_calls: float | None
     error: str | None
+    stale_prompts: float | None = None
 
     @classmethod
     def of(cls, row: Row, budget: int | None, dialogues: int) -> "Trial":
         figures = (row.evidence_recall, row.bill, row.bill_change, row.repair_calls)
-        return cls(masked(row.strategy), budget, dialogues, row.probes, *figures, row.error and masked(row.error))
+        error = row.error and masked(row.error)
+        return cls(masked(row.strategy), budget, dialogues, row.probes, *figures, error, row.stale_prompts)
 
 
 def check_folder(folder: Path) -> None:

@@ -3,7 +3,7 @@
 import math
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from memtrial.decide.shipping import (
     FREE_CHAT,
     LEAST_DIALOGUES,
     LEAST_PROBES_WITH_FACTS,
+    MORE_LABELS,
     Limits,
     label_command,
     misses,
@@ -94,7 +95,7 @@ def tune_into(
         return own, read_summary(folder)
 
     name: str | None = None if lacking else "buffer"
-    reason = lacking or f"No configuration lowers the bill with recall of {percent(limits.min_recall)} or more."
+    reason = lacking or _nothing_saves(searching.trials.values(), limits)
     final, summary = (settings, None) if chosen else held_back(None)
     for attempt, candidate in enumerate(chosen):
         final, summary = held_back(candidate)
@@ -105,7 +106,7 @@ def tune_into(
         reason = objection
     assert summary is not None
     buffer = next(row for row in summary.rows if row.name == "buffer")
-    if name and (short := shortfall(summary.corpus.independent_dialogues, buffer.probes_with_facts, limits)):
+    if name and (short := shortfall(summary.corpus, buffer.probes_with_facts, limits)):
         name, reason = None, f"Too little was held back. {short}"
     elif name == "buffer" and (missed := list(misses(buffer, limits))):
         name, reason = None, f"{reason} The whole history misses the limits too: {'; '.join(missed)}."
@@ -127,16 +128,26 @@ def tune_into(
 def _lacking(found: search.Survey, limits: Limits) -> str | None:
     """How many dialogues the log lacks, if each half is to be large enough."""
     needed = LEAST_DIALOGUES
-    if limits.min_recall and not found.probes_with_facts and found.dialogues >= needed:
+    if limits.min_recall and not (found.probes_with_facts or found.model_labelled) and found.dialogues >= needed:
         return (
             "No reply in the log repeats a name or a value from an earlier turn, so what a strategy forgets can't be "
             "judged. Give longer dialogues, or --min-recall 0 to choose by the bill alone."
         )
+    lacks_labels = found.model_labelled and found.probes_with_facts < LEAST_PROBES_WITH_FACTS
+    if limits.min_recall and lacks_labels and found.dialogues >= needed:
+        return f"Too few calls are labelled: each half needs {LEAST_PROBES_WITH_FACTS} with facts. {MORE_LABELS}"
     if limits.min_recall and found.probes_with_facts:
         needed = max(needed, math.ceil(found.dialogues * LEAST_PROBES_WITH_FACTS / found.probes_with_facts))
     if found.dialogues >= needed:
         return None
     return f"The log is too small to name a winner: it needs about {2 * (needed - found.dialogues)} more dialogues."
+
+
+def _nothing_saves(tried: Iterable[trials.Trial], limits: Limits) -> str:
+    reason = f"No configuration lowers the bill with recall of {percent(limits.min_recall)} or more"
+    if any((trial.stale_prompts or 0) > limits.most_stale for trial in tried):
+        reason += f", and at most {percent(limits.most_stale)} of prompts stale (--max-stale)"
+    return f"{reason}."
 
 
 def _objection(row: Row, limits: Limits) -> str | None:

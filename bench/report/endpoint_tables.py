@@ -103,6 +103,10 @@ def answer_tables(summary: Summary) -> list[Table]:
         for row in answers.rows
     ]
     notes = ["Evidence recall is what reached these prompts; the other figures are what the model made of it."]
+    if any(row.failed for row in answers.rows):
+        notes.append("Failed counts errors, and replies that only reasoned: a larger --answer-tokens mends those.")
+    if judge and any(row.judged < row.answered for row in answers.rows):
+        notes.append("Answers on which the judge gave no clear verdict are left out of its figure.")
     if judge:
         columns += ["Judged", "Correct, model-labelled"]
         for line, row in zip(lines, answers.rows, strict=True):

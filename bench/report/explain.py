@@ -164,13 +164,14 @@ def _peers_own(message: Turn, by_id: dict[str, Line]) -> Line:
 
 def _fate(fact: Fact, state: State, turns: tuple[Turn, ...], context: Context, summarises: bool) -> Fate:
     packed = {*context.turns, *context.pinned}
+    is_noted = any(not note.sources or not set(note.sources).isdisjoint(fact.turns) for note in context.notes)
     if state == "kept":
         fate = "kept"
     elif not set(context.cut).isdisjoint(fact.turns):
         fate = "cut by the budget"
     elif any(context.excerpts[position].stub for position in context.excerpts.keys() & fact.turns):
         fate = "replaced by a stub"
-    elif summarises or context.notes or not packed.isdisjoint(fact.turns):
+    elif summarises or is_noted or not packed.isdisjoint(fact.turns):
         fate = "summarised away (unjudged)" if state == "unjudged" else "summarised away"
     else:
         fate = "cut by the budget" if context.filled else "never selected"

@@ -34,6 +34,8 @@ def kind_table(summaries: Sequence[Summary], figure: str) -> Table | None:
             rows.append([Labels(summary)(name) + run, *(_cell(cells.get((name, kind))) for kind in kinds)])
     corpora = ", ".join(dict.fromkeys(summary.corpus.title for summary in measured))
     notes = ["In per cent, with 95% intervals by dialogue."]
+    if any(run.startswith(" (run ") for run in _names(measured)):
+        notes.append("Runs are numbered in the order given, of those that measured this.")
     if any(row.figure == _ABSTAINED for cells in found for row in cells.values()):
         notes.append("Unanswerable questions have the share on which the reader abstained.")
     return Table(f"{title} by kind of question on {corpora}", ["Strategy", *kinds], rows, notes)

@@ -108,10 +108,12 @@ def answer_all(
                 sent = prompt_of(case, probe, records[number], dates=settings.dates)
                 prompt = prompts.for_the_reader(sent, probe.current[0])
                 reply = models.ask(settings.reader, prompt, settings.answer_tokens, case.dialogue.tools)
-                gold, ok = case.labels[probe.id].answer, reply.status == "ok"
-                text = without_reasoning(reply.text)
-                verdict = _judge(models, prompts, probe.query.text, gold, text) if ok and gold is not None else None
-                answers.append(Answer(number, reply.status, text, reply.output_tokens, verdict))
+                gold, text = case.labels[probe.id].answer, without_reasoning(reply.text)
+                # A reply that ran out while it was still thinking is no answer, right or wrong.
+                status = "failed" if reply.status == "ok" and reply.text.strip() and not text else reply.status
+                is_judged = status == "ok" and gold is not None
+                verdict = _judge(models, prompts, probe.query.text, gold or "", text) if is_judged else None
+                answers.append(Answer(number, status, text, reply.output_tokens, verdict))
                 advance()
             database.put(manifest.answers_series, {digest([arm.name, key]): answers})
 

@@ -133,8 +133,11 @@ def _table(tally: _Tally, settings: Settings) -> Table:
     phases = {phase: totals(sent, by_phase.get(phase) or reader) for phase, sent in tally.phases.items() if sent}
     phases["Total"] = [sum(used[column] for used in phases.values()) for column in range(4)]
     rows = [[phase, *map(count, used[:3]), f"{used[3]:,.4f}"] for phase, used in phases.items()]
+    own_models = {_OWN_CALLS: settings.chat_model_name, _EMBEDDING: "the embedder", "Judging": settings.judge}
+    priced = (own_models[phase] if by_phase.get(phase) else name for phase in list(phases)[:-1])
+    payees = " and ".join(f"{model}'s" for model in dict.fromkeys(priced)) or f"{name}'s"
     notes = [
-        f"An upper estimate at {name}'s prices: the longest replies, no cache hit and no reuse. Nothing was sent.",
+        f"An upper estimate at {payees} prices: the longest replies, no cache hit and no reuse. Nothing was sent.",
         f"Tokens are counted with {settings.tokenizer_name}.",
     ]
     return Table("Dry run", ["Phase", "Requests", "Input tokens", "Output tokens", "US$"], rows, notes)

@@ -18,7 +18,7 @@ Given answer: {answer}"""
 _EXPLAINED_VERDICT = 256
 """Tokens. Published prompts ask the judge to explain itself first."""
 _VERDICTS = {"yes": True, "correct": True, "no": False, "wrong": False, "incorrect": False}
-_VERDICT = re.compile(rf"(?<!not )\b({'|'.join(_VERDICTS)})\b", re.IGNORECASE)
+_VERDICT = re.compile(rf"\b({'|'.join(_VERDICTS)})\b", re.IGNORECASE)
 _ALONE = re.compile(rf"(?:^|[:\n.])\W*({'|'.join(_VERDICTS)})(?=[^\w ]| *$)", re.IGNORECASE)
 
 
@@ -53,7 +53,7 @@ class Prompts:
 
 def verdict_in(reply: str) -> bool | None:
     """Its last verdict that stands alone, as in `{"label": "WRONG"}`, or else its first or last word."""
-    text = without_reasoning(reply)
+    text = re.sub(r"\bnot correct\b", "incorrect", without_reasoning(reply), flags=re.IGNORECASE)
     words = re.findall(r"\w+", text)
     found = _ALONE.findall(text)[-1:] or [word for word in words[:1] if word.lower() in _VERDICTS]
     found = found or [match[1] for match in _VERDICT.finditer(text) if not re.search(r"\w", text[match.end() :])]

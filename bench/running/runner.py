@@ -82,6 +82,10 @@ def _run(
                 replay_all(arms, database, manifest, workers, advance)
             _measure(arms, sample, asked, database, manifest, bars)
         except CostLimit:
+            if not models.spending.spent:
+                raise MemtrialError(
+                    "one request could cost more than --max-cost: --dry-run says how much to allow"
+                ) from None
             raise MemtrialError(
                 f"stopped after spending ${models.spending.spent:.4f}: going on could pass --max-cost. "
                 "Repeat the command, without --fresh, to spend as much again on what is left."
@@ -98,7 +102,8 @@ def _save_labels(folder: Path, database: Database) -> None:
 
 def _prepare(models: Models, database: Database, bars: Bars) -> tuple[Arms, list[Sampled], Asked, Manifest]:
     settings = models.settings
-    with bars.step("Reading the corpus") as advance:
+    is_labelled = settings.label_facts or settings.label_topics
+    with bars.step("Labelling the corpus" if is_labelled else "Reading the corpus") as advance:
         corpus = stage_corpus(settings, database, models.chat(), advance)
         settings = with_price_and_tokenizer(settings, (case for _, case in database.cases()))
         models.settings = settings = with_dates(settings, (case for _, case in database.cases()))

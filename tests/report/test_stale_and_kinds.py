@@ -106,7 +106,7 @@ def test_answers_with_prompts_from_files_dates_and_no_reasoning(corpus, tmp_path
         ("Yes, it is.", True),
         ("No doubt it differs. WRONG", False),
         ("The correct answer is Rome, so this is incorrect.", False),
-        ("It is not correct", None),
+        ("It is not correct.", False),
         ("Verdict: correct", True),
     ],
 )
@@ -117,3 +117,17 @@ def test_a_verdict_in_the_ways_that_judges_give_it(reply, verdict):
 def test_ordinary_ways_of_not_knowing_are_abstentions_and_answers_are_not():
     assert all(map(abstains, ["You never told me.", "I'm not sure.", "There's no record of it.", "It didn't come up."]))
     assert not any(map(abstains, ["No, she does not like it.", "Friday.", "He never married."]))
+
+
+def test_a_reply_that_only_reasons_fails_and_an_unanswerable_question_has_no_answer(corpus, tmp_path):
+    corpus.write_text(corpus.read_text().replace('"status"', '"answer": "Not said.", "status"'))
+    with mock_endpoint(lambda body: {"text": "Unknown." if "room" in str(body) else "<think>Monday, or"}) as server:
+        models = {"reader": "openai:m", "base_url": server.url}
+        run = memtrial.run(corpus, "buffer", answers=True, out=tmp_path / "run", **QUICK | models)
+    row = run.figures.answers.rows[0]
+    assert (row.answered, row.failed, row.unanswerable, row.abstained_rightly) == (0, 6, 3, 1)
+
+
+def test_a_replaced_value_that_cannot_be_right_is_counted(corpus, run):
+    corpus.write_text(corpus.read_text().replace('"replaces": [{"turns": ["t0"]}]', '"replaces": [{"turns": ["t3"]}]'))
+    assert [n for what, n in run("a").figures.corpus.notes.items() if "not stated before" in what] == [3]

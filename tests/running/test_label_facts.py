@@ -85,3 +85,11 @@ def test_free_chat_without_labels_gets_no_advice_to_cut(log, tmp_path):
     tuned = memtrial.tune(log, "window", tokenizer="estimate", out=tmp_path / "tune")
     for advice in (run.recommend(), run.decision, tuned.decision):
         assert advice.strategy is None and "can't tell" in advice.text and "--label-facts" in advice.text
+
+
+def test_too_few_labels_and_too_low_a_cost_limit_are_named_as_the_cause(server, log, tmp_path):
+    with pytest.raises(memtrial.MemtrialError, match="one request could cost more"):
+        memtrial.run(log, "buffer", max_cost=0.00001, **labelling(server, out=tmp_path / "run"))
+    run = memtrial.run(log, "buffer", **labelling(server, label_limit=6, out=tmp_path / "run"))
+    tuned = memtrial.tune(run.folder / "labelled.jsonl", "window", tokenizer="estimate", out=tmp_path / "tune")
+    assert "--label-limit" in run.recommend().text and "--label-limit" in tuned.decision.text

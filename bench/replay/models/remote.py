@@ -146,7 +146,9 @@ class RemoteReader(ABC):
             return Reply("overflow")
         counts = got.input_tokens, got.output_tokens, got.cached_tokens
         if got.first_token_at is None:
-            return Reply("failed", "", None, *counts, error="the reply had no content; try a larger --reply-tokens")
+            return Reply(
+                "failed", "", None, *counts, error=f"the reply had no content in its {request.max_tokens} tokens"
+            )
         calls = tuple(got.calls.values())
         first, visible = got.first_token_at, got.first_visible_at
         return Reply("ok", got.text, first, *counts, visible, tool_calls=calls, end_reason=got.end_reason)
