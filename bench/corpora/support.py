@@ -1,4 +1,7 @@
-"""The synthetic corpus: seeded histories of returning customers, labelled exactly by how they were built."""
+"""The synthetic corpus: seeded histories of returning customers, labelled exactly by how they were built.
+
+The lengths of topics, their number in a visit and the sizes of tool results follow `sgd-train`.
+"""
 
 import json
 import random
@@ -6,7 +9,7 @@ import re
 import string
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from importlib.resources import files
@@ -16,7 +19,7 @@ from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
 from memtrial.strategies import ToolCall, Turn
 from memtrial.strategies.messages.turn import Role
 
-CUSTOMERS = 30
+CUSTOMERS = 22
 VISITS = 5
 
 Step = dict[str, Any]
@@ -52,6 +55,7 @@ class _Customer:
         self._values: dict[Slot, _Value] = {}
         self._drawn: set[str] = set()
         self._turns: list[Turn] = []
+        self._results: dict[int, tuple[str, dict[str, str]]] = {}  # By position: the tool, and what it states.
         self._topics: list[tuple[str, ...]] = []
         self._probes: list[Probe] = []
         self._labels: dict[str, ProbeLabels] = {}
@@ -60,40 +64,68 @@ class _Customer:
 
     def history(self) -> Case:
         material, draw = _material(), self._draw
-        issues = draw.sample(sorted(material["issues"]), len(material["issues"]))
-        changes = [(draw.randrange(1, VISITS), step) for step in material["changes"]]
-        open_issues: dict[str, list[Step]] = {}
-        for visit in range(VISITS):
+        for visit, agenda in enumerate(self._agendas()):
             self._visit = f"v{visit + 1}"
             self._time += timedelta(days=draw.randint(2, 20), minutes=draw.randrange(120))
-            self._play("small talk", material["return"]) if visit else self._play("account", material["greeting"])
-            self._play("account", [step for due, step in changes if due == visit] if visit else material["profile"])
-            last = visit == VISITS - 1
-            revisited = [topic for topic, steps in open_issues.items() if steps and (last or draw.random() < 0.3)]
-            agenda = [(topic, [open_issues[topic].pop(0)]) for topic in revisited]
-            for topic in [] if last else issues[visit :: VISITS - 1]:
-                agenda.append((topic, material["issues"][topic]["opening"]))
-                open_issues[topic] = list(material["issues"][topic]["later"])
-            for topic, steps in draw.sample(agenda, len(agenda)):
-                self._play(topic, steps)
-            self._play("small talk", material["farewell"])
+            for number, (topic, steps) in enumerate(agenda, 1):
+                hello = draw.choice(material["hello"][self._language]) if visit and number == 1 else ""
+                farewell = material["farewell"] if number == len(agenda) else []
+                self._play(topic, self._cut(steps + farewell), hello)
+        # Written last, when every value that the rest of a result must avoid is known.
+        for at, (tool, stated) in self._results.items():
+            self._turns[at] = replace(self._turns[at], text=self._result(tool, stated))
         dialogue = Dialogue(self._name, tuple(self._turns), tuple(self._probes), material["system"][self._language])
         return Case(dialogue, self._labels, tuple(self._topics), ("synthetic",))
 
-    def _play(self, topic: str, steps: list[Step]) -> None:
+    def _agendas(self) -> Iterator[list[tuple[str, list[Step]]]]:
+        """Each visit's topics with their steps. An issue is opened in one visit and may be taken up in a later one."""
+        material, draw = _material(), self._draw
+        issues = material["issues"]
+        unopened = draw.sample(sorted(issues), len(issues))
+        opened: list[str] = []
+        # The changes never come in the last visit, so that a later one can need the new values.
+        account = {0: material["profile"], draw.randrange(1, VISITS - 1): material["changes"]}
+        for visit in range(VISITS):
+            agenda = [("account", account[visit])] if visit in account else []
+            room = self._size("topics_per_visit") - len(agenda)
+            due = room if visit == VISITS - 1 else sum(draw.random() < 0.5 for _ in range(room))
+            draw.shuffle(opened)
+            topics = (opened[:due] + unopened + opened[due:])[:room]
+            for topic in draw.sample(topics, len(topics)):
+                if topic in opened:
+                    opened.remove(topic)
+                    agenda.append((topic, issues[topic]["later"]))
+                else:
+                    unopened.remove(topic)
+                    opened.append(topic)
+                    agenda.append((topic, issues[topic]["opening"]))
+            yield agenda
+
+    def _cut(self, steps: list[Step]) -> list[Step]:
+        """The steps, less as many optional ones as brings them nearest to a drawn length."""
+        optional = [number for number, step in enumerate(steps) if step.get("optional")]
+        excess = max(0, len(steps) - self._size("exchanges_per_topic"))
+        dropped = self._draw.sample(optional, min(excess, len(optional)))
+        return [step for number, step in enumerate(steps) if number not in dropped]
+
+    def _size(self, name: str) -> int:
+        shares = _material()["shape"][name]
+        return int(self._draw.choices(list(shares), list(shares.values()))[0])
+
+    def _play(self, topic: str, steps: list[Step], hello: str) -> None:
         for step in steps:
             for name in step.get("renew", ()):
                 old = self._values.get(self._slot(topic, name))
                 self._values[self._slot(topic, name)] = _Value(self._new_text(name), [], (old,) if old else ())
             at = len(self._turns)
-            self._say("user", topic, step["user"])
+            self._say("user", topic, step["user"], hello if step is steps[0] else "")
             used = self._call(topic, step["call"]) if "call" in step else []
             used += self._say("assistant", topic, step["reply"])
             if at:
                 self._add_probe(at, topic, used)
 
-    def _say(self, role: Role, topic: str, wordings: dict[str, list[str]]) -> list[_Value]:
-        wording = self._draw.choice(wordings[self._language])
+    def _say(self, role: Role, topic: str, wordings: dict[str, list[str]], hello: str = "") -> list[_Value]:
+        wording = hello + self._draw.choice(wordings[self._language])
         names = re.findall(r"{(\w+)}", wording)
         self._add(role, topic, wording.format(**self._state(topic, names)))
         return [self._values[self._slot(topic, name)] for name in names]
@@ -103,9 +135,18 @@ class _Customer:
         written = json.dumps(self._state(topic, arguments.split()), ensure_ascii=False)
         request = ToolCall(f"call_{len(self._turns)}", tool, written)
         self._add("assistant", topic, "", tool_calls=(request,))
-        record = {"status": "ok", **self._state(topic, results.split()), "request_id": self._fill("req-########")}
-        self._add("tool", topic, json.dumps([record], ensure_ascii=False), tool_call_id=request.id)
+        self._results[len(self._turns)] = (tool, self._state(topic, results.split()))
+        self._add("tool", topic, "", tool_call_id=request.id)
         return [self._values[self._slot(topic, name)] for name in arguments.split()]
+
+    def _result(self, tool: str, stated: dict[str, str]) -> str:
+        """The record that holds the stated values; for a tool that lists, somewhere among others like it."""
+        lists, single = _material()["tools"]["lists"], _material()["tools"]["single"]
+        details = (lists | single)[tool].split()
+        count = self._size("records_per_list") if tool in lists else 1
+        records = [{name: self._unused_text(name) for name in [*stated, *details]} for _ in range(count)]
+        self._draw.choice(records).update(stated)
+        return json.dumps(records, ensure_ascii=False)
 
     def _add(self, role: Role, topic: str, text: str, **fields: Any) -> None:
         self._time += timedelta(seconds=self._draw.randint(5, 60))
@@ -140,12 +181,19 @@ class _Customer:
         return stated
 
     def _new_text(self, name: str) -> str:
-        # No value is drawn twice, so the turns that hold a fact's words are exactly those that state it.
+        # No value is part of another, so the turns that hold a fact's words are exactly those that state it.
+        while True:
+            text = self._unused_text(name)
+            if not any(text in drawn for drawn in self._drawn):
+                self._drawn.add(text)
+                return text
+
+    def _unused_text(self, name: str) -> str:
+        """A text for the field that holds no slot's value."""
         choices = _material()["choices"].get(name)
         while True:
             text = self._draw.choice(choices[self._language]) if choices else self._fill(_material()["patterns"][name])
-            if text not in self._drawn:
-                self._drawn.add(text)
+            if not any(drawn in text for drawn in self._drawn):
                 return text
 
     def _fill(self, pattern: str) -> str:

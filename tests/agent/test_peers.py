@@ -89,8 +89,10 @@ def test_every_peer_is_attributed_and_charged(name):
 
 def test_trim_messages_and_our_window_agree():
     case = next(generate_support("en", 0))
-    theirs, ours = ([record.context for record in played(spec, case, 150)[0]] for spec in ("lc-trim", "window"))
-    assert theirs == ours
+    # Every exchange fits in the budget. Of one that doesn't, the peer keeps nothing and the window a stub.
+    specs = ("lc-trim", "window:tokens=500")
+    theirs, ours = ([record.context for record in played(spec, case, 500)[0]] for spec in specs)
+    assert theirs == ours and ours[-1].turns[0] > 0
 
 
 def test_repeated_text_goes_to_the_turns_that_the_peer_kept():

@@ -11,6 +11,7 @@ from agents import Recorder, agent_with, say
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 import memtrial
+from memtrial.replay.folder.files import read_summary
 from memtrial.replay.models.embedding_cache import FILE_NAME, CachedEmbedder
 
 FROZEN = Path(__file__).parent / "v1"
@@ -51,7 +52,6 @@ def test_a_run_folder(tmp_path, capsys, monkeypatch):
     [
         ("baseline.json", FROZEN / "log.jsonl", {"timed": 4}),
         ("baseline-ragged.json", FROZEN / "ragged.jsonl", {"timed": 0, "limit": 6}),
-        ("baseline-support.json", "support", {"timed": 0, "limit": 2}),
     ],
 )
 def test_a_baseline_opens_and_asks_to_be_renewed(tmp_path, monkeypatch, baseline, corpus, options):
@@ -61,6 +61,18 @@ def test_a_baseline_opens_and_asks_to_be_renewed(tmp_path, monkeypatch, baseline
         memtrial.assert_no_regression(run, FROZEN / baseline)
     for now, then in zip(run.figures.rows, frozen_rows(baseline), strict=True):
         assert now.prompt_tokens == then["prompt_tokens"]
+
+
+def test_a_baseline_of_an_earlier_synthetic_corpus_opens_and_is_told_apart(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    old = FROZEN / "baseline-support.json"
+    memtrial.assert_no_regression(old, old)
+    for opened, stored in zip(read_summary(old).rows, frozen_rows(old.name), strict=True):
+        assert [getattr(opened, figure) for figure in COMPARED] == [stored[figure] for figure in COMPARED]
+    options = {"reader": "none", "tokenizer": TOKENIZER, "per": "turn", "timed": 0, "limit": 2}
+    run = memtrial.run("support", ["buffer", "window"], **options)
+    with pytest.raises(memtrial.MemtrialError, match=r"(?s)baseline:\n- the corpus is .*renew the baseline"):
+        memtrial.assert_no_regression(run, old)
 
 
 def test_a_native_corpus_keeps_its_probes_and_figures(tmp_path):

@@ -52,7 +52,7 @@ def test_the_shared_prefix_of_successive_prompts(spec, shared):
 def test_caching_can_reverse_a_ranking_and_eviction_in_steps_restores_it(tmp_path):
     (prices := tmp_path / "prices.toml").write_text("[ideal]\ninput = 1\ncache_read = 0.1")
     specs = ["buffer", "window", "window:evict=0.5", "fusion", "fusion:evict=0.5"]
-    options = {"budget": 1200, "reader": "none", "timed": 0, "limit": 3, "prices": prices, "price": "ideal"}
+    options = {"budget": 3000, "reader": "none", "timed": 0, "limit": 3, "prices": prices, "price": "ideal"}
     rows = memtrial.run("support", specs, out=tmp_path, **options).summary.set_index("strategy")
     assert list(rows.usd_uncached) == pytest.approx(list(rows.prompt_tokens / 1000), abs=1e-5)
     assert (

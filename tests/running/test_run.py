@@ -12,6 +12,8 @@ import pytest
 from helpers import cli, command, figures
 
 import memtrial
+from memtrial.corpora.corpus import open_corpus
+from memtrial.schema.settings import Settings
 
 pytestmark = pytest.mark.slow
 
@@ -146,5 +148,8 @@ def test_repeated_questions_hit_the_cache_across_writes(home):
         run = memtrial.run(strategies=["vector"], reader="none", limit=1, timed=0, repeat_rate=rate)
         return run.summary.cache_hits[0]
 
-    # One question in ten of this dialogue repeats by itself.
-    assert (hits(0), hits(1)) == (0.1, 0.55)
+    # Some questions of this dialogue repeat by themselves.
+    (case,) = open_corpus(Settings(corpus="support", limit=1)).cases
+    questions = [probe.query.text for probe in case.dialogue.probes]
+    new = len(set(questions)) / len(questions)
+    assert (hits(0), hits(1)) == pytest.approx((1 - new, 1 - new / 2), abs=1e-5)
