@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from pathlib import Path
 from random import Random
 from typing import Literal
@@ -20,12 +20,13 @@ from memtrial.corpora.model_facts import sampled_calls, with_model_facts
 from memtrial.corpora.model_topics import with_model_topics
 from memtrial.corpora.probes import probed_case, recorded_usage, with_derived_facts, with_labels
 from memtrial.corpora.support import generate_support
-from memtrial.corpora.task_dialogues import read_crosswoz, read_sgd
+from memtrial.corpora.task_dialogues import read_crosswoz, read_sgd, read_shuffled_sgd
 from memtrial.corpora.user_logs import read_logs, without_file
 from memtrial.corpora.visits import chain_visits
 from memtrial.logs.checkpoints import is_postgres
 from memtrial.logs.reader import Advance
 from memtrial.logs.sources import is_hub_id
+from memtrial.schema.defaults import LONG_CORPUS, LONG_VISITS
 from memtrial.schema.dialogue import QUESTION, Case, Notes, Probe
 from memtrial.schema.manifest import CHECKPOINTS, HUB_DATASET, LOCAL_FILES
 from memtrial.schema.settings import Settings
@@ -51,6 +52,14 @@ class BuiltIn:
     source: str | None
     """Its table in the catalogue. None if it is generated."""
     read: Callable[[Settings, Notes], Iterable[Case]]
+    visits: int | None = None
+    """Set where it is read in a seeded shuffle: how many dialogues make a customer, unless the run says."""
+
+
+def _sgd_long(settings: Settings, notes: Notes) -> Iterable[Case]:
+    visits = settings.visits or LONG_VISITS
+    notes[f"visit{'s' * (visits > 1)} for each customer, from shuffled dialogues: no fact crosses a visit"] = visits
+    return read_shuffled_sgd(corpus_files("sgd", "dev/"), settings.seed)
 
 
 def _locomo(dialogues: slice) -> Callable[[Settings, Notes], Iterable[Case]]:
@@ -104,6 +113,7 @@ BUILT_IN = {
     "assistant-tune": BuiltIn("As many again, for tuning", None, _assistant("assistant-tune")),
     "sgd": BuiltIn("Service dialogues with tool calls", "sgd", lambda *_: read_sgd(corpus_files("sgd", "dev/"))),
     "sgd-train": BuiltIn("Its tuning split", "sgd", lambda *_: read_sgd(corpus_files("sgd", "train/"))),
+    LONG_CORPUS: BuiltIn("sgd, as customers of eight visits", "sgd", _sgd_long, LONG_VISITS),
     "locomo": BuiltIn("Ten long chats, with questions", "locomo", _locomo(slice(None))),
     "locomo-tune": BuiltIn("Its first three, for tuning", "locomo", _locomo(slice(3))),
     "locomo-test": BuiltIn("Its other seven", "locomo", _locomo(slice(3, None))),
@@ -151,12 +161,14 @@ def open_corpus(
     if settings.topic:
         cases = _with_some_topic(cases, settings.topic)
     cases = (_with_chosen_probes(case, settings) for case in cases)
-    if settings.visits:
-        cases = chain_visits(map(with_labels, cases), settings.visits)
+    own_visits = BUILT_IN[settings.corpus].visits if settings.corpus in BUILT_IN else None
+    if visits := settings.visits or own_visits:
+        cases = chain_visits(map(with_labels, cases), visits)
     if settings.part:
         cases = _half(cases, settings.seed, searched=settings.part == "search")
     if settings.limit:
-        cases = _sample(cases, settings.limit, settings.seed)
+        # A shuffle's start is a seeded sample already, and has the same probes however it is cut into customers.
+        cases = islice(cases, settings.limit) if own_visits else _sample(cases, settings.limit, settings.seed)
     if facts or settings.label_facts or settings.label_topics or settings.repeat_rate:
         cases = map(with_labels, cases)
     if settings.label_topics:

@@ -6,7 +6,10 @@ import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from random import Random
 from typing import Any, NamedTuple
+
+import msgspec
 
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
 from memtrial.strategies import ToolCall, Turn
@@ -106,6 +109,13 @@ def _fact(canonical: str, sources: Sequence[tuple[int, SlotValue]]) -> Fact:
 def read_sgd(paths: Iterable[Path]) -> Iterator[Case]:
     for path in paths:
         yield from map(sgd_case, json.loads(path.read_bytes()))
+
+
+def read_shuffled_sgd(paths: Iterable[Path], seed: int) -> Iterator[Case]:
+    """Neighbours in a file share their services, as one customer's visits don't. A dialogue is parsed when reached."""
+    records = [record for path in paths for record in msgspec.json.decode(path.read_bytes(), type=list[msgspec.Raw])]
+    Random(seed).shuffle(records)
+    return (sgd_case(msgspec.json.decode(record)) for record in records)
 
 
 def sgd_case(record: dict[str, Any]) -> Case:

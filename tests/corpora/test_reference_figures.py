@@ -124,3 +124,21 @@ def test_locomos_observations_score_as_an_extracting_memory_and_citations_alone_
         return mean(own.evidence_recall for own in scores), mean(own.evidence_recall_best for own in scores)
 
     assert recall(str)[0] > 0.3 and recall(lambda _: "Nothing.") == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("visits", "tokens", "irrelevant"), [(1, 875, 0.270), (2, 1581, 0.492), (4, 3060, 0.645), (None, 6031, 0.764)]
+)
+def test_sgd_long_has_the_same_probes_at_every_length(tmp_path, o200k, visits, tokens, irrelevant):
+    buffer = measure("sgd-long", ["buffer"], tmp_path, o200k, visits=visits, limit=160 // (visits or 8)).loc["buffer"]
+    assert (buffer.probes, buffer.probes_with_facts) == (1605, 867)
+    assert (buffer.memory_tokens, buffer.irrelevant_ratio) == pytest.approx((tokens, irrelevant), rel=0.002)
+
+
+def test_only_sgd_long_is_shuffled_and_by_the_runs_seed():
+    def first(corpus, **options):
+        return next(iter(open_corpus(Settings(corpus=corpus, **options)).cases)).dialogue.id
+
+    assert first("sgd", visits=8) == first("sgd", visits=8, seed=1) == "8_00000+7"
+    assert first("sgd-long") == first("sgd-long", visits=8) != first("sgd-long", seed=1)
+    assert "no fact crosses a visit" in next(iter(open_corpus(Settings(corpus="sgd-long")).notes))
