@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import ndtr, stdtrit
 
 Floats = NDArray[np.float64]
 
 _RESAMPLES = 2000
-_FEWEST_TO_RESAMPLE = 5
+_FEWEST_TO_RESAMPLE = 6
+"""Even the whole range of five values misses their median one time in 16."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +93,11 @@ def _log_median_ratio(before: Floats, after: Floats, dialogues: Sequence[str]) -
     probes = np.concatenate(clusters)
     weights = np.array([np.bincount(draw, minlength=size) for draw in draws]).repeat(list(map(len, clusters)), axis=1)
     ratios = np.log(_weighted_medians(after[probes], weights) / _weighted_medians(before[probes], weights))
-    return _around(value, float(ratios.var()), size)
+    # Resampled medians are skewed, so the ends are percentiles. They lie as far out as a t-interval's do, since the
+    # plain 2.5% and 97.5% cover too little with few dialogues.
+    tail = float(ndtr(-_errors_to_an_end(size)))
+    low, high = np.quantile(ratios, [tail, 1 - tail])
+    return Estimate(value, (float(low), float(high)))
 
 
 def _weighted_medians(values: Floats, weights: NDArray[np.int64]) -> Floats:
@@ -106,12 +111,15 @@ def _weighted_medians(values: Floats, weights: NDArray[np.int64]) -> Floats:
 
 def _estimate(value: float, influence: Floats, counts: Floats) -> Estimate:
     size = int(np.count_nonzero(counts))
-    return _around(value, float(np.sum(influence**2)), size) if size > 1 else Estimate(value)
-
-
-def _around(value: float, variance: float, clusters: int) -> Estimate:
-    half_width = float(stdtrit(clusters - 1, 0.975)) * math.sqrt(variance * clusters / (clusters - 1))
+    if size < 2:
+        return Estimate(value)
+    half_width = _errors_to_an_end(size) * math.sqrt(np.sum(influence**2))
     return Estimate(value, (value - half_width, value + half_width))
+
+
+def _errors_to_an_end(clusters: int) -> float:
+    """Half of an interval's width, in standard errors."""
+    return float(stdtrit(clusters - 1, 0.975)) * math.sqrt(clusters / (clusters - 1))
 
 
 def geometric_mean(values: Sequence[float]) -> float:

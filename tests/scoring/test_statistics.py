@@ -49,3 +49,14 @@ def test_the_default_pair():
     assert choose_pair(["window", "fusion", "buffer", "vector"], None, None) == ("buffer", "fusion")
     assert choose_pair(["window", "vector", "oracle"], None, None) == ("window", "vector")
     assert choose_pair(["window"], None, None) is None
+
+
+def test_one_very_short_prompt_does_not_hide_that_every_probe_was_faster():
+    change = statistics.median_change([600] * 6, [10, 12, 130, 150, 200, 240], [*"abcdef"])
+    assert verdict("ttft_p50_ms", change) == "reproduced"
+    assert statistics.median_change([600] * 5, [100] * 5, [*"abcde"]).interval is None
+
+
+def test_the_median_of_six_has_the_sign_tests_interval():
+    """That is their whole range, which misses on each side one time in 64 whatever the distribution."""
+    assert statistics.median([10, 12, 130, 150, 200, 240], [*"abcdef"]).interval == pytest.approx((10, 240))
