@@ -155,7 +155,7 @@ class _OraclePlayer(Player):
         self._labels = case.labels
 
     def context(self, probe: Probe) -> Context:
-        self._oracle.facts = self._labels[probe.id].facts
+        self._oracle.facts = self._labels[probe.id].facts if probe.id in self._labels else ()
         return super().context(probe)
 
 

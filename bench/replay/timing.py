@@ -4,10 +4,10 @@ import gc
 import time
 import uuid
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import accumulate, groupby, islice
 from random import Random
 
 from memtrial.replay.arms import Arms
@@ -19,10 +19,12 @@ from memtrial.replay.stopwatch import Stopwatch
 from memtrial.schema.dialogue import Case, Dialogue, Probe, ProbeLabels
 from memtrial.schema.manifest import Arm, Manifest, digest
 from memtrial.schema.records import Timing
+from memtrial.schema.settings import Settings
 from memtrial.strategies import Turn
 from memtrial.strategies.engine.core import Loop
 from memtrial.strategies.engine.packing import Context
 from memtrial.strategies.engine.prompt import assemble
+from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.text.tokenizers import TokenCounter
 
 _OBSERVED_ON_THE_CLOCK = 2  # turns
@@ -31,6 +33,8 @@ _CALLS_OF_WORK = 8
 REFERENCE_PROMPT = [Turn("reference", "user", "Count on from here: " + " ".join(map(str, range(40))))]
 _MARGIN = 0.95  # For the placeholders and dates that packing may add.
 _STEP = 256
+_NEAR = 0.2
+"""How far a history may be from `timed_at`, as a share of it."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +47,15 @@ class Sampled:
         return self.case.dialogue.probes[self.number]
 
 
-def sample_probes(database: Database, total: int, size: int, seed: int) -> list[Sampled]:
-    wanted = sorted(Random(seed).sample(range(total), min(size, total)), reverse=True)
+def sample_probes(database: Database, total: int, settings: Settings, count_tokens: TokenCounter) -> list[Sampled]:
+    draw = Random(settings.seed)
+    if settings.timed and settings.timed_at:
+        if sample := list(
+            islice(_one_in_each_dialogue(database, settings.timed_at, draw, count_tokens), settings.timed)
+        ):
+            return sample
+        raise MemtrialError(f"--timed-at: no probe has a history of about {settings.timed_at:,} tokens")
+    wanted = sorted(draw.sample(range(total), min(settings.timed, total)), reverse=True)
     sample, first = [], 0
     for dialogue_id, probes in list(database.probe_counts()):
         found = None
@@ -52,6 +63,15 @@ def sample_probes(database: Database, total: int, size: int, seed: int) -> list[
             sample.append(Sampled(found[1], wanted.pop() - first))
         first += probes
     return sample
+
+
+def _one_in_each_dialogue(database: Database, tokens: int, draw: Random, count: TokenCounter) -> Iterator[Sampled]:
+    """Lengths vary more than clocks do, so probes of one length, from different dialogues, tell most for their time."""
+    names = [name for name, _ in database.probe_counts()]
+    for _, case in filter(None, map(database.case, draw.sample(names, len(names)))):
+        history = [0, *accumulate(measure_sizes(case, count).turns)]
+        if near := [n for n, probe in enumerate(case.dialogue.probes) if abs(history[probe.at] / tokens - 1) <= _NEAR]:
+            yield Sampled(case, draw.choice(near))
 
 
 class _Walk:
@@ -62,6 +82,7 @@ class _Walk:
 
     def __init__(self, arms: Arms, arm: Arm, sampled: Sampled) -> None:
         self._arms, self._arm, self._dialogue = arms, arm, sampled.case.dialogue
+        self._per_call = sampled.case.per_call
         self._observed = 0
         self._last_prompt: tuple[Probe, list[Turn]] | None = None
         with blamed_on(sampled.probe):
@@ -77,6 +98,10 @@ class _Walk:
             before = self._dialogue.probes[numbers.start - 1]
             self._observe_until(before.at, before)
             primed = reader.read(replace(request, messages=self._prompt(before))).status != "failed"
+        elif previous := self._call_before(numbers.start):
+            # A memory may put work off until a call needs it. Only what is new since the last call is this call's.
+            self._observe_until(previous.at, previous)
+            self._prompt(previous)
         newest = min(_OBSERVED_ON_THE_CLOCK, probe.at - self._observed)
         self._observe_until(probe.at - newest, probe)
         with on_the_clock(self._arms):
@@ -104,6 +129,14 @@ class _Walk:
             work_reference_ms=work.reference_ms,
         )
 
+    def _call_before(self, number: int) -> Probe | None:
+        """The previous probe or, where a user has spoken since, the call that answered them."""
+        probes, turns = self._dialogue.probes, self._dialogue.turns
+        before = probes[number - 1] if number else None
+        since = range(before.at + len(before.current) if before else 0, probes[number].at)
+        asked = (at for at in reversed(since) if turns[at].role == "user" and not self._per_call)
+        return next((Probe(f"the call before {probes[number].id}", at, (turns[at],)) for at in asked), before)
+
     def _observe_until(self, position: int, probe: Probe) -> None:
         with blamed_on(probe):
             self._player.observe_until(position)
@@ -125,8 +158,14 @@ def _by_dialogue(sample: Sequence[Sampled]) -> Iterator[list[tuple[Sampled, rang
 
 
 def time_all(
-    arms: Arms, sample: Sequence[Sampled], database: Database, manifest: Manifest, advance: Callable[[], None]
+    arms: Arms,
+    sample: Sequence[Sampled],
+    read: Collection[str],
+    database: Database,
+    manifest: Manifest,
+    advance: Callable[[], None],
 ) -> None:
+    """The arms in `read` have their prompts sent to the reader. Of the others, only the memory is timed."""
     warm = False
     for stops in _by_dialogue(sample):
         walks: dict[str, _Walk] = {}
@@ -145,7 +184,8 @@ def time_all(
                     with failure_ends(arm):
                         if arm.name not in walks:
                             walks[arm.name] = _Walk(arms, arm, sampled)
-                        timing = replace(walks[arm.name].time(numbers, arms.shared.reader), reference_ttft_ms=reference)
+                        reader = arms.shared.reader if arm.name in read else None
+                        timing = replace(walks[arm.name].time(numbers, reader), reference_ttft_ms=reference)
                         database.put(manifest.timings_series, {keys[arm.name]: timing})
             advance()
 
@@ -208,6 +248,7 @@ def _with_reply(timing: Timing, arrived: float, reader: Reader | None, request: 
 @contextmanager
 def on_the_clock(arms: Arms) -> Iterator[None]:
     # A collection would charge the harness's garbage to whichever strategy happens to be running.
+    arms.shared.embedder.warm_up()
     gc.disable()
     arms.shared.embedder.enabled = False
     try:

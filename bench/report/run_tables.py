@@ -23,7 +23,7 @@ def _per_hundred(value: float | None) -> str:
 
 
 _UNITS = {"call": "model calls", "turn": "user turns", "probe": "probes", None: "probes"}
-_LINES: dict[str, tuple[str, Callable[[float | None], str]]] = {
+LINES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "ttft_p50_ms": ("TTFT p50, ms", milliseconds),
     "irrelevant_ratio": ("Irrelevant context", percent),
     "evidence_precision": ("Evidence precision", percent),
@@ -173,8 +173,13 @@ def _notes(summary: Summary) -> Iterator[str]:
     ):
         yield "In brackets: the figure if all text that the labels can't judge turned out well."
     if (reader := models["reader"]) and any(row.timed for row in rows):
-        timed = max(row.timed for row in rows)
-        yield f"TTFT: {reader['model']} ({reader['device']}), {settings['mode']}, on {timed} sampled probes."
+        timed = f"{max(row.timed for row in rows)} sampled probes{_timed_at(summary)}"
+        yield f"TTFT: {reader['model']} ({reader['device']}), {settings['mode']}, on {timed}."
+
+
+def _timed_at(summary: Summary) -> str:
+    tokens = summary.settings.get("timed_at")
+    return f", with histories of about {tokens:,} tokens" if tokens else ""
 
 
 def _warnings(summary: Summary) -> Iterator[str]:
@@ -252,11 +257,11 @@ def before_after_tables(summary: Summary) -> list[Table]:
 def _before_after(summary: Summary, comparison: Comparison) -> Table:
     rows = []
     for line in comparison.lines:
-        label, spell = _LINES[line.figure]
+        label, spell = LINES[line.figure]
         change = signed(line.change, " pt" if line.figure in SHARES else "%")
         claim = "" if line.claim is None else signed(line.claim, digits=0)
         figures = [spell(line.before), spell(line.after), change, span(line.interval)]
-        rows.append([label.format(bill=_bill_name(summary)), *figures, claim, line.verdict or ""])
+        rows.append([label.format(bill=bill_name(summary)), *figures, claim, line.verdict or ""])
     paired = comparison.lines[0].probes
     columns, notes = ["", "Before", "After", "Change", "95% interval"], []
     if not summary.corpus.is_users_own and any(line.claim for line in comparison.lines):
@@ -272,7 +277,7 @@ def _before_after(summary: Summary, comparison: Comparison) -> Table:
     if with_facts := max(row.probes_with_facts for row in summary.rows):
         notes.append(f"Recall rests on {with_facts:,} of the {summary.corpus.probes:,} {_UNITS[summary.corpus.per]}.")
     if paired:
-        notes.append(f"TTFT is compared on the {paired} probes that both completed.")
+        notes.append(f"TTFT is compared on the {paired} probes that both completed{_timed_at(summary)}.")
     if summary.corpus.model_labelled_topics:
         notes.append("Topics are model-labelled.")
     pair = " → ".join(map(Labels(summary), (comparison.before, comparison.after)))
@@ -283,7 +288,7 @@ def _before_after(summary: Summary, comparison: Comparison) -> Table:
     return Table(title, columns, rows, paragraphs, text_columns=(0, 6))
 
 
-def _bill_name(summary: Summary) -> str:
+def bill_name(summary: Summary) -> str:
     return "Uncached bill" if summary.settings.get("no_cache") else "Cached bill"
 
 
@@ -292,7 +297,7 @@ def _bill_warning(summary: Summary, comparison: Comparison) -> list[str]:
     lines = {line.figure: line for line in comparison.lines}
     if (bill := lines.get("usd_repaired", lines.get("usd_cached"))) is None:
         return []
-    name = _bill_name(summary).lower() + (" after repairs" if bill.figure == "usd_repaired" else "")
+    name = bill_name(summary).lower() + (" after repairs" if bill.figure == "usd_repaired" else "")
     though = ", though tokens fall" if (lines["total_tokens"].change or 0) < 0 else ""
     if bill.verdict == "no clear change":
         return [f"The {name} shows no clear saving{though}."] if though else []

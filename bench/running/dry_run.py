@@ -16,7 +16,7 @@ from memtrial.replay.timing import REFERENCE_PROMPT, sample_probes
 from memtrial.running.answering import JUDGE_TRIALS, choose, with_dates
 from memtrial.running.pricing import with_price_and_tokenizer
 from memtrial.running.prompts import Prompts
-from memtrial.running.runner import execute
+from memtrial.running.runner import execute, timed_by_reader
 from memtrial.schema.manifest import Manifest
 from memtrial.schema.settings import ModelSpec, Settings
 from memtrial.schema.table import Table, count
@@ -82,7 +82,7 @@ def estimate(settings: Settings, *, progress: bool) -> Table:
 def _add_requests(tally: _Tally, settings: Settings, manifest: Manifest, database: Database) -> None:
     count_tokens, reading = load_tokenizer(settings.tokenizer_name), settings.reader != "none"
     asked: defaultdict[str, list[tuple[str, int, int]]] = defaultdict(list)
-    sample = sample_probes(database, manifest.corpus.probes, settings.timed if reading else 0, settings.seed)
+    sample = sample_probes(database, manifest.corpus.probes, settings, count_tokens) if reading else []
     for sampled in sample:
         first = max(0, sampled.number - 1) if settings.mode == "conversational" else sampled.number
         asked[sampled.case.dialogue.id] += [
@@ -102,10 +102,13 @@ def _add_requests(tally: _Tally, settings: Settings, manifest: Manifest, databas
                 whole_history = sizes.preamble + sum(sizes.turns[: probe.at + len(probe.current)])
                 tally.add("Answers", 1, whole_history, longest)
     prompts = Prompts.of(settings)
+    read = timed_by_reader([arm.name for arm in manifest.arms], settings)
     for replayed in all_replayed(manifest, database):
         scores = replayed.scores()
         tally.add(_EMBEDDING, sum(s.embed_calls for s in scores), sum(s.embed_tokens for s in scores))
         for phase, number, output in asked[replayed.case.dialogue.id]:
+            if phase == "Timing" and replayed.arm.name not in read:
+                continue
             template = count_tokens(prompts.reader or "") if phase == "Answers" else 0
             tally.add(phase, 1, scores[number].prompt_tokens + template, output)
     if settings.judge:

@@ -60,7 +60,7 @@ def time_again(folder: Path, names: Collection[str], rounds: int) -> Iterator[li
                 arms.add(arm.spec, [arm.budget])
             if code_digest(arms) != manifest.code:
                 raise MemtrialError("the code has changed since the run")
-            sample = sample_probes(database, manifest.corpus.probes, manifest.settings["timed"], models.settings.seed)
+            sample = sample_probes(database, manifest.corpus.probes, models.settings, arms.shared.count_tokens)
             wanted = [arm for arm in manifest.arms if arm.name in names]
             for number in range(rounds + 1):
                 timings = [timing for arm in wanted for timing in time_memory(arms, arm, sample)]
@@ -75,4 +75,5 @@ def time_again(folder: Path, names: Collection[str], rounds: int) -> Iterator[li
 
 def _settings(manifest: Manifest) -> Settings:
     models = {role: manifest.models[role] for role in ("tokenizer", "embedder", "chat_model")}
-    return Settings.checked({"reader": "none", **models, **{key: manifest.settings[key] for key in ("seed", "dates")}})
+    kept = {key: value for key, value in manifest.settings.items() if key in ("seed", "dates", "timed", "timed_at")}
+    return Settings.checked({"reader": "none", **models, **kept})

@@ -1,7 +1,7 @@
 """A run from start to end: read the corpus, replay, time, summarise."""
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from functools import partial
@@ -114,8 +114,13 @@ def _prepare(models: Models, database: Database, bars: Bars) -> tuple[Arms, list
             arms.add(spec, settings.budgets)
         for name in filter(None, (settings.chat_model, settings.judge)):
             models.get(name)
-        sample = sample_probes(database, corpus.probes, settings.timed, settings.seed)
+        sample = sample_probes(database, corpus.probes, settings, arms.shared.count_tokens)
         return arms, sample, asked, _plan(settings, corpus, arms, sample, asked)
+
+
+def timed_by_reader(names: Sequence[str], settings: Settings) -> Sequence[str]:
+    """The rows whose TTFT is measured."""
+    return (choose_pair(names, settings.before, settings.after) if settings.timed_pair else None) or names
 
 
 def _measure(
@@ -123,7 +128,8 @@ def _measure(
 ) -> None:
     settings = arms.shared.settings
     with bars.step("Timing", len(sample)) as advance:
-        time_all(arms, sample, database, manifest, advance)
+        read = timed_by_reader([arm.name for arm in arms.all], settings)
+        time_all(arms, sample, [*read, manifest.capped_buffer or ""], database, manifest, advance)
     if settings.concurrency:
         with bars.step("Under load", len(settings.concurrency) * len(arms.healthy)) as advance:
             load_all(arms, database, manifest, advance)
@@ -170,7 +176,8 @@ def _plan(settings: Settings, corpus: CorpusInfo, arms: Arms, sample: list[Sampl
         settings.mode,
         settings.reply_tokens,
     ]
-    manifest.timings_series = digest(["timings", corpus.hash, settings.timed, series, conditions])
+    timed = [settings.timed, settings.timed_at, settings.timed_pair and [settings.before, settings.after]]
+    manifest.timings_series = digest(["timings", corpus.hash, timed, series, conditions])
     manifest.load_series = digest(["load", corpus.hash, settings.concurrency, series, conditions])
     if settings.answers:
         how = [settings.answer_limit, asked.tokens, stamped(settings.judge or ""), prompts := Prompts.of(settings)]

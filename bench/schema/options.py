@@ -117,6 +117,9 @@ class ReplayOptions(_Prices):
     jobs: Annotated[int, Interval(ge=1, le=256), UNRECORDED, "Replay in this many processes."] = 1
     scheduler: Annotated[str | None, UNRECORDED, "Replay on the Dask cluster at this address."] = None
     timed: Annotated[int, Ge(0), "How many probes to time."] = defaults.TIMED_PROBES
+    timed_at: Annotated[
+        int | None, Gt(0), "Time only probes whose history has about this many tokens, one in a dialogue."
+    ] = None
     mode: Annotated[Literal["cold", "conversational"], "cold (no prefix reuse) or conversational."] = "cold"
     reply_tokens: Annotated[int, Gt(0), "The longest reply to a timed request or from the judge."] = 16
     no_cache: Annotated[bool, "Price the run as if the provider had no prompt cache."] = False
@@ -146,6 +149,7 @@ class RunOptions(ReplayOptions, CorpusOptions):
     judge_prompt: Annotated[str | Path | None, "A file with the judge's, with {question}, {gold} and {answer}."] = None
     before: Annotated[str | None, "The strategy to compare against. [default: buffer]"] = None
     after: Annotated[str | None, "The strategy to compare, which is no control. [default: fusion]"] = None
+    timed_pair: Annotated[bool, "Measure TTFT for those two only, to save the reader's time."] = False
     labels: Annotated[
         Mapping[str, str | type], "LABEL=SPEC, to call a strategy by that label in tables and plots; repeatable."
     ] = {}

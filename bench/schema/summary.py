@@ -334,10 +334,11 @@ def _described(corpus: CorpusInfo) -> str:
 def _conditions(summary: Summary) -> dict[str, str]:
     settings, reader = summary.settings, summary.models.get("reader")
     timed = max((len(row.latency) for row in summary.rows), default=0)
+    length = f" at {settings['timed_at']:,} tokens" if settings.get("timed_at") else ""
     return {
         "the tokenizer": str(summary.models.get("tokenizer")),
         "the budget": ", ".join(str(budget).lower() for budget in settings.get("budgets", ())),
         "the reader": reader["model"] if reader else "none",
         "the mode": str(settings.get("mode")),
-        "the timed sample": f"{timed} probes with seed {settings.get('seed')}" if timed else "empty",
+        "the timed sample": f"{timed} probes{length} with seed {settings.get('seed')}" if timed else "empty",
     }

@@ -25,6 +25,7 @@ class CachedEmbedder:
         self._expected: Sequence[str] = ()
         self._recent: dict[tuple[str, str], Vectors] = {}
         self._lock = Lock()
+        self._is_warm = False
         folder.mkdir(parents=True, exist_ok=True)
         self._database = sqlite3.connect(folder / FILE_NAME, timeout=60, check_same_thread=False)
         self._database.executescript(
@@ -37,6 +38,12 @@ class CachedEmbedder:
         if texts != self._expected:
             self._recent.clear()
         self._expected = texts
+
+    def warm_up(self) -> None:
+        """Load the model if a strategy uses it: the cache may have answered every call so far."""
+        if self._recent and not self._is_warm:
+            self._load(self._name).embed_query("Warm up.")
+            self._is_warm = True
 
     def close(self) -> None:
         self._database.close()
