@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from memtrial.api.audit import audit
     from memtrial.api.gate import assert_no_regression
-    from memtrial.api.results import Run, by_kind, load
+    from memtrial.api.results import Run, by_kind, by_length, load, plot_by_length
     from memtrial.api.runs import run, sweep, tune
     from memtrial.api.tables import Table
     from memtrial.report.figure import Plot
@@ -33,8 +33,10 @@ __all__ = [
     "assert_no_regression",
     "audit",
     "by_kind",
+    "by_length",
     "load",
     "open_store",
+    "plot_by_length",
     "run",
     "sweep",
     "tune",
@@ -54,8 +56,10 @@ _HOMES = {
     "Table": "memtrial.api.tables",
     "audit": "memtrial.api.audit",
     "by_kind": "memtrial.api.results",
+    "by_length": "memtrial.api.results",
     "load": "memtrial.api.results",
     "open_store": "memtrial.strategies.stores.opening",
+    "plot_by_length": "memtrial.api.results",
     "run": "memtrial.api.runs",
     "sweep": "memtrial.api.runs",
     "tune": "memtrial.api.runs",

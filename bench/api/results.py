@@ -78,7 +78,7 @@ class Run:
 
     @property
     def decision(self) -> Recommendation:
-        """What the report opens with: `tune`'s choice, or else what `recommend` says by default."""
+        """The report's decision: `tune`'s choice, or else what `recommend` says by default."""
         return recommendation(decide(self._summary, tried=self._tried))
 
     @cached_property
@@ -184,17 +184,20 @@ class Run:
             parts = {self._label(name): own for name, own in money_parts(self._manifest, database, priced).items()}
         # After a search that changes nothing, the run has one row, and no plot of its own has a rival to show.
         names = ["search"] if self._tried.trials and len(summary.rows) == 1 else PLOTS
+        # A search opens with its choice.
+        names = [name for name in names if name != "before_after" or not summary.decision]
+        compared = before_after_tables(summary)
+        lead = compared.pop(0) if compared and not summary.decision else None
         plots = {name: plot for name in names if (plot := draw(name, self._plot_data()))}
         tables = [
             *lower_limit_tables(self._tried),
             *(bill_tables(summary) or cost_tables(summary)),
             strategies_table(summary),
         ]
-        tables += [table for make in (before_after_tables, load_tables, answer_tables) for table in make(summary)]
-        tables += kind_tables([self._with_kinds])
+        tables += [*compared, *load_tables(summary), *answer_tables(summary), *kind_tables([self._with_kinds])]
         tables = list(said_once(advice, tables))
         start = opening(advice, misses, parts)
-        return Report(self._manifest, self._label, start, tables, plots, misses, quotes).write(folder)
+        return Report(self._manifest, self._label, lead, start, tables, plots, misses, quotes).write(folder)
 
     def export(self, format: str = "csv", out: str | Path | None = None) -> list[Path]:
         """Write the frames as `csv` or `parquet` files, by default into the run's folder."""
@@ -308,8 +311,26 @@ def by_kind(*runs: Run | str | Path, figure: str = "recall") -> Table:
     """The strategies of these runs by kind of question, in one table. `figure` is `recall`, `f1` or `judged`."""
     if figure not in FIGURES:
         raise MemtrialError(f"no figure {figure!r}: choose from {', '.join(FIGURES)}")
-    summaries = [(run if isinstance(run, Run) else Run(run))._with_kinds for run in runs]
+    summaries = [_opened(run)._with_kinds for run in runs]
     if (table := kind_table(summaries, figure)) is None:
         how = {"recall": "a corpus with facts", "f1": "--answers", "judged": "--answers and --judge"}[figure]
         raise MemtrialError(f"none of these runs measured {figure}: that takes {how}")
     return Table(**vars(table))
+
+
+def by_length(*runs: Run | str | Path) -> Table:
+    """The before/after lines of runs that differ in `visits`, and from which length each line of the claim holds."""
+    from memtrial.report.lengths import length_table
+
+    return Table(**vars(length_table([_opened(run).figures for run in runs])))
+
+
+def plot_by_length(*runs: Run | str | Path) -> "Plot":
+    """The figures of `by_length` as a plot, with a panel for each line."""
+    from memtrial.report.lengths import length_plot
+
+    return length_plot([_opened(run).figures for run in runs])
+
+
+def _opened(run: Run | str | Path) -> Run:
+    return run if isinstance(run, Run) else Run(run)

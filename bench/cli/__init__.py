@@ -31,6 +31,7 @@ for command in (
     examine.explain,
     examine.compare,
     examine.kinds,
+    examine.lengths,
     examine.export,
 ):
     app.command()(command)
@@ -50,7 +51,7 @@ def _announce_a_run(words: list[str]) -> None:
         announce_run(Path(out))
 
 
-def main() -> None:
+def main(words: list[str] | None = None) -> None:
     # A plugin in the current folder is found as `python -m` would find it, but shadows no library.
     sys.path.append(str(Path.cwd()))
     # A replay makes millions of small records and few cycles; at the default, collecting takes an eighth of its time.
@@ -59,8 +60,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
     sys.stdout, sys.stderr = InertStream(sys.stdout), InertStream(sys.stderr)
     try:
-        _announce_a_run(sys.argv[1:])
-        app(prog_name="memtrial")
+        _announce_a_run(sys.argv[1:] if words is None else words)
+        app(words, prog_name="memtrial")
     except Exception as error:
         from memtrial.report.render import console, safe_text
         from memtrial.strategies.errors import MemtrialError

@@ -126,6 +126,18 @@ def kinds(
         print_tables([table])
 
 
+def lengths(
+    folders: Annotated[list[Path], Argument(help="Run folders that differ in --visits.")],
+    plot: Annotated[Path | None, Option(help="Also save the plot, as a .svg, .png or .pdf file.")] = None,
+) -> None:
+    """Show the before/after lines by length, and from which length each holds."""
+    from memtrial.report.render import print_tables
+
+    print_tables([memtrial.by_length(*folders)])
+    if plot:
+        typer.echo(f"Wrote {memtrial.plot_by_length(*folders).save(plot)}")
+
+
 def export(
     folder: Folder,
     format: Annotated[str, Option(help="csv or parquet.")] = "csv",

@@ -19,7 +19,7 @@ class Tried:
     """The candidates of the search that made this summary's decision. A run that is no search has none."""
 
     def __init__(self, summary: Summary, trials: Sequence[Trial]) -> None:
-        decision = summary.decision
+        self.summary, decision = summary, summary.decision
         self.trials = [t for t in trials if decision and None not in (t.evidence_recall, t.bill_change) and not t.error]
         self.min_recall = decision.min_recall if decision else 0
         row = rows_by_name(summary).get(decision.name or "") if decision else None

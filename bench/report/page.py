@@ -106,6 +106,8 @@ def _money(parts: Parts, requests_per_month: int | None) -> Table | None:
 class Report:
     manifest: Manifest
     label: Labels
+    before_after: Table | None
+    """It comes first, with its plot, in the report of a comparison."""
     opening: Opening
     tables: Sequence[Table]
     plots: dict[str, Plot]
@@ -131,6 +133,11 @@ class Report:
         """The one that comes before the tables."""
         return "search" if "search" in self.plots else "bill"
 
+    @property
+    def later_plots(self) -> list[str]:
+        """Those that come after the tables."""
+        return [name for name in self.plots if name not in (self.leading_plot, "before_after")]
+
     def write(self, folder: Path) -> Path:
         drawn = {name: plot.svg for name, plot in self.plots.items()}
         page = html("page.jinja", report=self, drawn=drawn, method=method_table(self.manifest, self.label))
@@ -142,12 +149,17 @@ class Report:
         return folder / "report.html"
 
     def _markdown(self) -> str:
+        def plot(name: str) -> list[str]:
+            return [_plot_markdown(name, self.plots[name])] if name in self.plots else []
+
         parts = [
             f"# Memory strategies on {escape(self.manifest.corpus.title)}",
+            *([markdown(self.before_after, "##")] if self.before_after else []),
+            *plot("before_after"),
             *self.opening.markdown(),
-            *(_plot_markdown(name, plot) for name, plot in self.plots.items() if name == self.leading_plot),
+            *plot(self.leading_plot),
             *(markdown(table, "##") for table in self.tables),
-            *(_plot_markdown(name, plot) for name, plot in self.plots.items() if name != self.leading_plot),
+            *(_plot_markdown(name, self.plots[name]) for name in self.later_plots),
         ]
         if self.misses:
             parts.append(markdown(self.misses_table, "##"))
@@ -181,7 +193,7 @@ def method_table(manifest: Manifest, label: Labels) -> Table:
         ["Evidence recall", "The share of the facts that an answer needs which reached the prompt."],
         ["Irrelevant context", "The share of memory tokens from turns that are off topic and support no fact."],
         ["TTFT", "Recall, packing and the model, to the first token with content. Strategies were interleaved."],
-        ["Intervals", "95% t-intervals, paired on the same probes, with the dialogue as the unit of independence."],
+        ["Intervals", "95%, paired on the same probes, by dialogue: t-intervals for means, a bootstrap for medians."],
         ["Reader", listed(reader) if reader else "None: tokens and relevance only."],
         ["Tokenizer", manifest.models["tokenizer"]],
         ["Embedder", manifest.models["embedder"]],

@@ -18,6 +18,7 @@ from scipy.optimize import isotonic_regression, linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from memtrial.decide.lower_limits import Tried, name_of
+from memtrial.report.changes import change_figure
 from memtrial.report.figure import Plot
 from memtrial.report.style import Look, plot_style, strategy_looks
 from memtrial.schema.audit import MOST_REPAIRS
@@ -315,6 +316,11 @@ def cost_by_phase(data: Data) -> Figure:
 
 
 PLOTS: dict[str, tuple[str, str, Callable[[Data], Figure | None]]] = {
+    "before_after": (
+        "The change in each line",
+        "A bar is the after as a share of the before, with its 95% interval.",
+        lambda data: change_figure(data.tried.summary),
+    ),
     "search": (
         "Every candidate that was tried",
         "Up and to the left is better. A candidate can be chosen only above the dotted line and left of the dashed "

@@ -48,7 +48,7 @@ def test_the_page_is_self_contained_in_a_browser(run, width):
         page.goto(address := (run.folder / "report.html").as_uri())
 
         assert events == [address]
-        assert page.locator("script").count() == 0 and page.locator("svg").count() == 7
+        assert page.locator("script").count() == 0 and page.locator("svg").count() == 8
         assert page.locator(".question div").first.text_content() == AWKWARD
         assert AWKWARD in " ".join(page.locator("svg text").all_text_contents())
         assert page.evaluate("document.documentElement.scrollWidth") <= width
