@@ -1,5 +1,5 @@
 PYTHON ?= python3
-CORPUS ?= support
+CORPUS ?=
 ARGS ?=
 SPEED ?=
 
@@ -32,16 +32,15 @@ FOR_AGENTS := --price claude-sonnet-4-5 --strategy compact --strategy mask
 ON_REAL_AGENTS := $(if $(filter swe swe-train entire entire-train tau2,$(CORPUS)),$(GATED) $(FOR_AGENTS) --timed 3)
 
 RUN := results/runs/$(notdir $(CORPUS))
-# The default corpus is chat, so an agent's bill is shown beside it.
-AGENT_RUN := $(if $(filter support,$(CORPUS)),results/runs/coding)
 
 bench: .venv/linked
-ifneq ($(AGENT_RUN),)
-	$(BIN)/memtrial run --corpus coding --out $(AGENT_RUN) --reader none --timed 0 --strategy buffer $(FOR_AGENTS) >/dev/null
-endif
-	$(BIN)/memtrial run --corpus $(CORPUS) --out $(RUN) $(ON_REAL_AGENTS) $(if $(AGENT_RUN),--timed 8) $(ARGS)
+ifeq ($(CORPUS),)
+	@$(BIN)/python scripts/first_run.py $(ARGS)
+else
+	$(BIN)/memtrial run --corpus $(CORPUS) --out $(RUN) $(ON_REAL_AGENTS) $(ARGS)
 ifeq ($(filter --dry-run --help --out --out=%,$(ARGS)),)
-	@$(BIN)/python scripts/finish_bench.py $(RUN) $(AGENT_RUN)
+	@$(BIN)/memtrial report $(RUN)
+endif
 endif
 
 # The tokenizer is named, so that a machine with no vocabulary counts as the baselines do.

@@ -1,12 +1,15 @@
 import hashlib
+import socket
 import threading
+import time
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import first_run
 import pytest
 
 from memtrial import MemtrialError
-from memtrial.corpora.catalogue import fetch
+from memtrial.corpora.catalogue import catalogue, fetch
 
 HASH = hashlib.sha256(b"[]").hexdigest()
 
@@ -44,3 +47,25 @@ def test_the_data_folder_comes_first_and_is_checked(site, tmp_path):
     path.write_bytes(b"[2]")
     with pytest.raises(MemtrialError, match="not the pinned file"):
         fetch("x/a.json", f"{site}/good.json", HASH)
+
+
+def choose_corpus_at(url, monkeypatch):
+    monkeypatch.setitem(catalogue(), "sgd", {"url": f"{url}/", "files": {"dev/good.json": HASH}})
+    return first_run.choose_corpus()
+
+
+def test_the_first_run_uses_what_it_can_download_or_has_downloaded(site, tmp_path, monkeypatch, capsys):
+    assert choose_corpus_at(site, monkeypatch) == "support" and capsys.readouterr().out.count("\n") == 1
+    (tmp_path / "dev").mkdir()
+    (tmp_path / "good.json").rename(tmp_path / "dev/good.json")
+    assert choose_corpus_at(site, monkeypatch) == choose_corpus_at(f"{site}/gone", monkeypatch) == "sgd-long"
+    assert not capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("site")
+def test_the_first_run_does_not_wait_for_a_server_that_hangs(monkeypatch, capsys, caplog):
+    monkeypatch.setattr(first_run, "STALL_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        started = time.monotonic()
+        assert choose_corpus_at(f"http://127.0.0.1:{silent.getsockname()[1]}", monkeypatch) == "support"
+    assert time.monotonic() - started < 5 and capsys.readouterr().out.count("\n") == 1 and not caplog.records

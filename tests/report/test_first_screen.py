@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import finish_bench
+import first_run
 import pytest
 from msgspec.structs import replace
 
@@ -38,7 +38,7 @@ def test_a_runs_tables_fit_100_columns_unbroken(name, capsys):
 
 def test_make_bench_ends_on_one_screen(sgd, agent, capsys):
     print_tables(run_tables(sgd))
-    finish_bench.main(agent.folder, agent.folder)
+    first_run.finish(agent, agent)
     lines = capsys.readouterr().out.splitlines()
     first_words = {line.partition(" ")[0] for line in lines}
     assert set(defaults.STRATEGIES) <= first_words and first_words.isdisjoint(defaults.CONTROLS)
