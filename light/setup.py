@@ -8,7 +8,6 @@ from setuptools import find_packages, setup
 from setuptools.command.build_py import build_py
 
 NEEDED = {
-    "bm25s",
     "cachetools",
     "cryptography",
     "faiss-cpu",

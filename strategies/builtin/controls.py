@@ -2,13 +2,14 @@
 
 import random
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from memtrial.strategies import Query, Services, Strategy, Stub, Tuned, Turn, Whole
 from memtrial.strategies.engine.selection import Recent
+from memtrial.strategies.text.search import KeywordIndex
 from memtrial.strategies.text.words import terms
 
 
@@ -69,30 +70,22 @@ class Mask(Strategy):
 
 
 class BM25(Strategy):
-    """Keyword search with bm25s over stemmed words and pairs of Chinese characters."""
+    """Keyword search over stemmed words and pairs of Chinese characters."""
 
     def __init__(
         self, services: Services, turns: Annotated[int | None, Field(gt=0, description="How many turns (10)")] = None
     ) -> None:
         self._limit = services.count_limit(turns, 10)
         self._turns: list[Whole] = []
-        self._documents: list[list[str]] = []
-        self._index: Any = None
+        # The textbook's parameters, as a control should have.
+        self._index = KeywordIndex(saturation=1.5, length_penalty=0.75)
 
     def observe(self, turn: Turn) -> None:
         if found := terms(turn.content):
             self._turns.append(Whole(turn.id))
-            self._documents.append(list(found))
-            self._index = None
+            self._index.add(found)
 
     def recall(self, query: Query) -> Iterator[Whole]:
-        import bm25s
-
-        if not self._turns or not (asked := list(terms(query.search_text))):
-            return iter(())
-        if self._index is None:
-            self._index = bm25s.BM25()
-            self._index.index(self._documents, show_progress=False)
-        scores = self._index.get_scores(asked)
+        scores = self._index.match(terms(query.search_text)).own
         ranked = np.argsort(scores, kind="stable")[::-1][: self._limit]
         return (self._turns[row] for row in ranked[scores[ranked] > 0])

@@ -5,7 +5,6 @@ from memtrial.strategies.engine.core import ConversationCore
 from memtrial.strategies.engine.packing import Context
 from memtrial.strategies.engine.registry import parse_spec, resolve
 from memtrial.strategies.engine.services import Services
-from memtrial.strategies.engine.stand_in import StandIn
 from memtrial.strategies.engine.strategy import Memory
 from memtrial.strategies.messages.turn import Turn
 from memtrial.strategies.text.tokenizers import or_estimate
@@ -40,5 +39,5 @@ class Fallback:
         parts = {parse_spec(part.spec)[0] for part in self._config.blueprint.walk()}
         # A search would bring back what `pruned` has let expire.
         if parts & _EMBEDDING and "pruned" not in parts:
-            return StandIn(services, services.budget)
+            return resolve("fusion:long=(hybrid:without=meaning)").build(services)
         return resolve("window").build(services)

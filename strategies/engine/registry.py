@@ -179,25 +179,25 @@ class ChildMemory(Strategy):
     def __init__(self, part: Blueprint | str, services: Services) -> None:
         self._blueprint = resolve(part) if isinstance(part, str) else part
         self._services = services
-        self._memory = self._blueprint.build(services)
+        self.memory = self._blueprint.build(services)
         self._turns: list[Turn] = []
-        self.offers_fetch = offers_fetch(self._memory)
+        self.offers_fetch = offers_fetch(self.memory)
 
     def observe(self, turn: Turn) -> None:
         self._turns.append(turn)
-        self._memory.observe(turn)
+        self.memory.observe(turn)
 
     def recall(self, query: Query) -> Iterable[Selection]:
-        return self._memory.recall(query)
+        return self.memory.recall(query)
 
     async def arecall(self, query: Query) -> Iterable[Selection]:
-        return await recall_async(self._memory, query)
+        return await recall_async(self.memory, query)
 
     def forget(self, turn_ids: Collection[str]) -> None:
         self._turns = [turn for turn in self._turns if turn.id not in turn_ids]
-        if isinstance(self._memory, Forgetful):
-            self._memory.forget(turn_ids)
+        if isinstance(self.memory, Forgetful):
+            self.memory.forget(turn_ids)
             return
-        self._memory = self._blueprint.build(self._services)
+        self.memory = self._blueprint.build(self._services)
         for turn in self._turns:
-            self._memory.observe(turn)
+            self.memory.observe(turn)

@@ -1,4 +1,4 @@
-"""What a message's wording shows: its intent, and what it points back at."""
+"""What a message's wording shows: its intent, and what it is about."""
 
 import re
 
@@ -37,8 +37,6 @@ _PATTERNS = {
 INTENTS = tuple(_CUES)
 IMPORTANT = ("remember", "configuration", "error", "correction", "preference", "complaint")
 """Intents that matter long after their turn, the weightiest first."""
-_FIRST_PERSON = re.compile(r"\b(?:i|my|me|we|our)\b|我", re.ASCII)
-_SECOND_PERSON = re.compile(r"\b(?:you|your)\b|[你您]", re.ASCII)
 _QUESTION = re.compile(r"[?؟՞፧¿]|[吗呢か까](?:\W|$)")
 _FILLER = frozenset(
     terms(
@@ -58,6 +56,12 @@ def intents(text: str) -> frozenset[str]:
     return frozenset(intent for intent, pattern in _PATTERNS.items() if pattern.search(folded))
 
 
+def shows(text: str, *wanted: str) -> bool:
+    """Whether it has one of these intents."""
+    folded = fold(text)
+    return any(_PATTERNS[intent].search(folded) for intent in wanted)
+
+
 def importance(found: frozenset[str]) -> int:
     """0 without an important intent; higher for a weightier one."""
     return max((len(IMPORTANT) - rank for rank, intent in enumerate(IMPORTANT) if intent in found), default=0)
@@ -66,14 +70,6 @@ def importance(found: frozenset[str]) -> int:
 @remembered
 def asks(text: str) -> bool:
     return bool(_QUESTION.search(fold(text)))
-
-
-def addresses_someone(text: str) -> bool:
-    return bool(_SECOND_PERSON.search(fold(text)))
-
-
-def first_person_count(text: str) -> int:
-    return len(_FIRST_PERSON.findall(fold(text)))
 
 
 @remembered

@@ -3,7 +3,7 @@
 import re
 from itertools import accumulate
 
-from memtrial.strategies.text.cues import intents
+from memtrial.strategies.text.cues import shows, subject_terms
 from memtrial.strategies.text.entities import entities
 from memtrial.strategies.text.pieces import pieces
 from memtrial.strategies.text.words import HAN, fold, terms
@@ -23,7 +23,32 @@ _SUBJECTS = {
 }
 _PATTERNS = {subject: re.compile(pattern) for subject, pattern in _SUBJECTS.items()}
 _LONGEST = 20_000  # characters; past that it is a pasted document
-_LASTING = frozenset({"remember", "preference", "correction", "configuration"})
+_STANDS = re.compile(
+    r"\b(?:always|never|ever|must|avoid|whenever|every time|at all times|going forward|stick to|my name is"
+    r"|call me(?! an? )|(?:reply|answer|respond|write) (?:to me |me )?(?:only )?(?:in|with)|keep (?:your|all) "
+    r"|(?:can't|cannot|don't) (?:eat|drink)|co?eliac|pregnant|halal|kosher|wheelchair|rash|hives"
+    r"|i(?:'ve| have)? (?:just )?moved|live at|(?:i'm|i am|we're|we are|is) (?:a )?veg(?:etari)?an"
+    r"|immer|niemals|ab jetzt|toujours|jamais|désormais|siempre|nunca|a partir de ahora|sempre|altijd|nooit"
+    r"|zawsze|nigdy)\b|\b(?:al+[eé]rg|intoleran|diabet|asthma|epilep)|всегда|никогда|запомни|аллерги"
+    r"|(?:^|[.!\n] ?|please )(?:don't|do not) (?!worry|know|mind|you|think|do)"
+    r"|不能吃|吃素|糖尿病|怀孕|轮椅|总是|始终|务必|每次|叫我|搬到|搬家"
+    r"|アレルギー|常に|必ず|覚えて|알레르기|항상|절대|(?:\d[ -]?){7}"
+)
+
+
+def lasts(text: str) -> bool:
+    """Whether a user's message may hold for good: an instruction, a need of health or diet, or how to reach them."""
+    opening = text[:_LONGEST]
+    return bool(_STANDS.search(fold(opening).replace("’", "'"))) or shows(opening, "remember")
+
+
+def lasting_part(text: str) -> str:
+    """The sentences that last. "Remember this." has its content in the next one."""
+    parts, kept = pieces(text), list[str]()
+    for index, part in enumerate(parts):
+        if lasts(part):
+            kept += parts[index : index + 1 + (shows(part, "remember") and len(subject_terms(part)) < 2)]
+    return " ".join(kept)
 
 
 def facts(text: str) -> dict[str, list[str]]:
@@ -41,7 +66,7 @@ def facts(text: str) -> dict[str, list[str]]:
             for match in pattern.finditer(folded)
         ]
         found.update({subject: [part] for subject in subjects})
-        if not subjects and intents(part) & _LASTING:
+        if not subjects and (lasts(part) or shows(part, "preference", "correction", "configuration")):
             # "Remember this. The gate code is 7." has its content in the next sentence.
             stated = parts[index : index + (1 if entities(part) else 2)]
             found[" ".join(terms(" ".join(stated)))] = stated

@@ -13,8 +13,6 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from memtrial.strategies.text.embedders import Vectors
 
-_SATURATION = 1.2
-_LENGTH_PENALTY = 0.4
 EXACT_UP_TO = 20_000
 # Rows enter the graph in small steps that outpace the history, so no `add` waits for a whole build.
 # FAISS links up to 100 rows on one thread, which makes the graph the same every time.
@@ -52,13 +50,13 @@ class Matches(NamedTuple):
 
 
 class KeywordIndex:
-    def __init__(self) -> None:
+    """BM25, whose `k1` is `saturation` and whose `b` is `length_penalty`."""
+
+    def __init__(self, saturation: float = 1.2, length_penalty: float = 0.4) -> None:
+        self._saturation, self._length_penalty = saturation, length_penalty
         self._postings: dict[str, tuple[array[int], array[float]]] = {}
         self._lengths = Column()
         self._total_length = 0
-
-    def __contains__(self, term: str) -> bool:
-        return term in self._postings
 
     def add(self, terms: Sequence[str]) -> None:
         row = len(self._lengths.values)
@@ -72,7 +70,7 @@ class KeywordIndex:
     def match(self, terms: Iterable[str]) -> Matches:
         size = len(self._lengths.values)
         own, total = np.zeros(size, np.float32), 0.0
-        per_term = _SATURATION * _LENGTH_PENALTY * size / max(self._total_length, 1)
+        per_term = self._saturation * self._length_penalty * size / max(self._total_length, 1)
         # Sorted, because a sum of floats depends on its order.
         for term in sorted(terms):
             posting = self._postings.get(term)
@@ -80,8 +78,8 @@ class KeywordIndex:
             total += (rarity := math.log(1 + (size - holders + 0.5) / (holders + 0.5)))
             if posting:
                 rows, counts = np.array(posting[0]), np.array(posting[1])
-                damping = self._lengths.values[rows] * per_term + _SATURATION * (1 - _LENGTH_PENALTY)
-                own[rows] += counts * (rarity * (1 + _SATURATION)) / (counts + damping)
+                damping = self._lengths.values[rows] * per_term + self._saturation * (1 - self._length_penalty)
+                own[rows] += counts * (rarity * (1 + self._saturation)) / (counts + damping)
         return Matches(own, total)
 
 

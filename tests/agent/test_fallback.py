@@ -71,12 +71,12 @@ def test_a_hung_embedder_is_not_waited_for_and_its_work_is_not_lost(caplog):
     assert embedder.requests == 4
 
 
-@pytest.mark.parametrize(("spec", "for_its_examples"), [("vector", 0), ("fusion", 1)])
-def test_a_cold_thread_is_embedded_in_batches(spec, for_its_examples):
+@pytest.mark.parametrize("spec", ["vector", "fusion"])
+def test_a_cold_thread_is_embedded_in_batches(spec):
     embedder = Embedder()
     for _ in range(2):
         conversation(embedder, spec).prepare(PLANTS)
-    assert embedder.requests == 2 * 4 + for_its_examples
+    assert embedder.requests == 2 * 4
 
 
 @pytest.mark.parametrize("limit", [2000, 500])

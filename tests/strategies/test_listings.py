@@ -11,7 +11,7 @@ import pytest
 from result_forms import FORMS, blocks, comma_separated, markdown
 
 from memtrial.strategies import Turn, pieces
-from memtrial.strategies.builtin.fusion.records import cut_to, in_play, matching_records, mentioned, records
+from memtrial.strategies.builtin.fusion.room import matching_part
 from memtrial.strategies.text.pieces import pieces_in, record_values, render_excerpt
 
 pytestmark = pytest.mark.slow
@@ -47,10 +47,8 @@ SETTINGS = ["{}", "Found 5 hotels:\n{}", "Here they are.\n\n{}\n\nPrices are in 
 def test_every_form_is_cut_as_a_bare_list_is(form, setting):
     text = setting.format(ALL_FORMS[form](ROWS))
     assert list(record_values(text).values()) == [tuple(row.values()) for row in ROWS]
-    for name, record in zip(NAMES, records(text), strict=True):
-        assert mentioned(text, f"The name is {name}") == (record,)
-    playing, _ = in_play(text, ["Cedar is free."], {})
-    excerpt = render_excerpt(text, cut_to(Turn("1", "tool", text), [next(iter(records(text))), *playing]).parts)
+    part, _ = matching_part(Turn("1", "tool", text), "Is Alder or Cedar free?", 1000, len)
+    excerpt = render_excerpt(text, part.parts)
     assert [name in excerpt for name in NAMES[:3]] == [True, False, True]
     assert "+3 more" in excerpt
     before, after = setting.split("{}")
@@ -94,16 +92,11 @@ def test_an_excerpt_of_the_first_record(text, expected):
     ],
 )
 def test_prose_code_and_logs_have_no_records(text):
-    assert records(text) == {}
+    assert not record_values(text)
 
 
 def test_the_count_in_a_marker_is_no_piece():
     assert pieces_in("[1, 2, 3, 4]", render_excerpt("[1, 2, 3, 4]", {"1"})) == ("1",)
-
-
-def test_a_search_matches_values_and_not_keys():
-    result = Turn("1", "tool", json.dumps([*({"moat": name} for name in NAMES), {"note": "a moat"}]))
-    assert matching_records(result, "Which has a moat?").parts[0] == '{"note": "a moat"}'
 
 
 @pytest.mark.parametrize(

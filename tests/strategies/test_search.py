@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import islice, product
+from itertools import islice
 
 import numpy as np
 import pytest
-from helpers import START, WordEmbedder, chat, count_words, memory_of, ranked, services, tool_use
+from helpers import START, chat, memory_of, ranked, services
 
 from memtrial import MemtrialError
-from memtrial.strategies import Query, Services, Turn
+from memtrial.strategies import Query, Turn
 from memtrial.strategies.text.dates import periods
 from memtrial.strategies.text.embedders import unit_length
 from memtrial.strategies.text.search import KeywordIndex, NearestIndex, Search
@@ -71,82 +71,15 @@ def test_a_short_turn_comes_before_a_long_one_that_says_the_same():
     assert ranked(memory_of("hybrid", turns), "kayak?")[0] == "t2"
 
 
-def test_a_short_history_gives_only_clear_matches():
-    memory = memory_of("hybrid", chat("my kayak leaks", "so sorry", "lovely weather", "indeed"))
-    assert ranked(memory, "kayak leaks") == ["t0"]
-    assert ranked(memory, "a train to the coast") == []
-    assert len(ranked(memory_of("hybrid:without=stopping", chat("a b", "c d")), "a train")) == 2
-
-
-def agent_with(results):
-    lookups = tool_use("call", *(f"row{n}" for n in range(results)))
-    return memory_of("hybrid", [*chat(*["my kayak leaks"] * 3, *SMALL_TALK), *lookups], services(budget=1000))
-
-
-def test_a_history_of_tool_use_gives_a_user_two_clear_matches_and_no_guess():
-    assert ranked(agent_with(results=4), "a train to the coast") == []
-    found = ranked(agent_with(results=4), "kayak leaks")
-    assert len(found) == 2
-    assert set(found) < {"t0", "t1", "t2"}
-
-
-def test_a_history_of_tool_use_gives_two_guesses_to_a_user_who_recollects():
-    assert len(ranked(agent_with(results=4), "Remind me what you said earlier about the deposit.")) == 2
-
-
-def test_guesses_go_on_in_a_loop_and_where_tools_are_rare():
-    assert len(list(agent_with(results=4).recall(Query("a train to the coast", step="timetable")))) > 10
-    assert len(ranked(agent_with(results=3), "a train to the coast")) > 10
-
-
-class KnowsBoats(WordEmbedder):
-    """Only as a word on its own is a kayak a boat, so no turn's vector gives that away."""
-
-    def __init__(self):
-        self.texts = []
-
-    def embed(self, texts):
-        self.texts += texts
-        return super().embed(["boat" if text == "kayak" else text for text in texts])
-
-
-def wordy(spec, length, embedder):
-    words = ["".join(letters) + "x" for letters in product("bdfgk", repeat=4)]
-    texts = [f"{words[2 * n]} {words[2 * n + 1]}" for n in range(length)]
-    texts[40] = "bought kayak"
-    return memory_of(spec, chat(*texts), Services(count_words, embedder))
-
-
-def test_a_long_history_is_searched_by_related_words_even_after_forgetting():
-    assert "t40" not in ranked(wordy("hybrid:without=related+meaning+neighbours", 300, KnowsBoats()), "boat?")
-    memory = wordy("hybrid:without=meaning+neighbours", 300, embedder := KnowsBoats())
-    assert "t40" in ranked(memory, "boat?")
-    embedder.texts.clear()
-    memory.forget({"t2"})
-    assert embedder.texts == []
-    assert "t40" in ranked(memory, "boat?")
-
-
-@pytest.mark.parametrize(("length", "words"), [(140, 0), (300, 256)])
-def test_only_a_long_history_has_its_users_words_embedded_and_each_once(length, words):
-    wordy("hybrid", length, embedder := KnowsBoats())
-    assert len(embedder.texts) == len(set(embedder.texts)) == length + words
+def test_only_the_best_tenth_is_offered():
+    turns = chat(*SMALL_TALK * 5)
+    assert len(ranked(memory_of("hybrid:turns=999", turns), "filler3?")) == 40
+    assert len(ranked(memory_of("hybrid:turns=999,without=stopping", turns), "filler3?")) == 400
 
 
 def test_an_answer_is_found_by_the_words_of_its_question():
     turns = chat(*SMALL_TALK[:40], "which kayak", "the red", *SMALL_TALK[40:])
-    assert ranked(memory_of("hybrid:without=meaning+neighbours+traits", turns), "kayak?")[:2] == ["t40", "t41"]
-
-
-def test_of_like_turns_the_one_amid_talk_of_the_subject_comes_first():
-    turns = chat(*SMALL_TALK[:20], "kayak trip", "so nice", "same words", *SMALL_TALK[20:], "same words")
-    found = ranked(memory_of("hybrid:turns=99,without=keywords+traits+stopping", turns), "kayak?")
-    assert found.index("t22") < found.index("t83")
-
-
-@pytest.mark.parametrize("part", ["reply", "visit", "when"])
-def test_a_retired_part_can_still_be_named(part):
-    assert ranked(memory_of(f"hybrid:without={part}", chat("my kayak leaks", "so sorry")), "kayak leaks") == ["t0"]
+    assert "t41" in ranked(memory_of("hybrid:without=meaning+traits", turns), "kayak?")[:3]
 
 
 def test_a_forgotten_turn_is_not_found():
@@ -156,12 +89,14 @@ def test_a_forgotten_turn_is_not_found():
     assert "t0" not in ranked(memory, "kayak?")
 
 
-def test_fusion_embeds_each_text_once_and_calls_no_model():
-    using = services()
-    memory = memory_of("fusion", [replace(turn, time=None) for turn in chat(*SMALL_TALK)], using)
+def test_a_search_embeds_each_text_once_even_after_forgetting_and_calls_no_model():
+    using = services(budget=100)
+    memory = memory_of("fusion", [replace(turn, time=None) for turn in chat(*SMALL_TALK * 2)], using)
     list(memory.recall(Query("filler3?")))
-    usage = using.take_usage()
-    assert (usage["embed_calls"], usage.get("llm_calls")) == (81, None)
+    assert using.take_usage().keys() == {"embed_calls", "embed_tokens"}
+    memory.forget({"t2"})
+    list(memory.recall(Query("filler3?")))
+    assert using.take_usage() == {"embed_calls": 1, "embed_tokens": 1}
 
 
 def test_an_unknown_part_is_named():

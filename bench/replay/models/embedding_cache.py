@@ -53,7 +53,9 @@ class CachedEmbedder:
             return self._load(self._name).embed(texts)
         with self._lock:
             if missing := [text for text in texts if self._find("turn", text) is None]:
-                missing += [text for text in self._expected if self._find("turn", text) is None]
+                # A strategy that embeds only openings would never ask for the much longer ones.
+                longest = 2 * max(map(len, missing))
+                missing += [t for t in self._expected if len(t) <= longest and self._find("turn", t) is None]
                 missing = list(dict.fromkeys(missing))
                 # Stored batch by batch, so a stop loses little and a paid embedding is not bought twice.
                 for start in range(0, len(missing), _BATCH):

@@ -1,4 +1,10 @@
+"""The long-term half of `fusion`: a search of every turn."""
+
+import math
+import re
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
 from itertools import islice
 from typing import Annotated
 
@@ -7,36 +13,48 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from memtrial.strategies import Query, Selection, Services, Strategy, Turn, Whole
-from memtrial.strategies.builtin.fusion.acts import acts_of
-from memtrial.strategies.builtin.fusion.records import matching_records
-from memtrial.strategies.builtin.fusion.signals import TRAITS, Search, SignalIndex
+from memtrial.strategies.builtin.fusion.room import DEFAULT_BUDGET, long_from, matching_part
+from memtrial.strategies.builtin.fusion.visits import is_step
 from memtrial.strategies.engine.registry import switched_off
 from memtrial.strategies.text.cues import asks, subject_terms
+from memtrial.strategies.text.dates import periods
 from memtrial.strategies.text.embedders import Vectors
-from memtrial.strategies.text.search import Column
+from memtrial.strategies.text.search import Column, KeywordIndex
+from memtrial.strategies.text.words import fold, holds, terms
 
-# Log-odds that a turn is evidence, from scripts/fit_search.py.
-WEIGHTS = {
-    "keywords": 0.68, "meaning": 0.29, "neighbours": 0.63, "speaker": 2.75, "date": 2.94, "first person": 0.53,
-    "novelty": 0.47, "lateness": -0.33, "question": -0.55, "length": -0.2, "identifiers": 1.73, "tool result": 0.92,
-}  # fmt: skip
-PARTS = (*(name for name in WEIGHTS if name not in TRAITS), "related", "traits", "cost", "stopping")
-_RETIRED = ("reply", "visit", "when")
-"""Names that `without` still takes, of signals that are no longer used."""
+PARTS = ("keywords", "meaning", "neighbours", "speaker", "date", "traits", "cost", "stopping")
+_EMBEDDED_IN_ALL = 400_000
+"""Characters of the newest messages, so that a restart takes seconds. Older ones are found by their words."""
+_PER_TEXT = 60
+"""What one more text costs the embedder, in characters."""
+_EMBEDDED_OF_A_TURN = 600
+_BATCH = 64
+_PLANNED_AHEAD, _TOLD_AFTERWARDS = timedelta(days=1).total_seconds(), timedelta(days=7).total_seconds()
+# What each sign adds to a score, in standard deviations of the similarity.
+_KEYWORDS, _USER, _QUESTION, _NAMED = 0.5, 1.5, -0.5, 3.0
+_NEIGHBOURS = np.array([0.1, 0.15, 0, 0.15, 0.1], np.float32)
+_CLEAR_SIMILARITY, _CLEAR_SHARE_OF_WORDS, _CLEAR_TERMS = 0.7, 0.8, 3
+_SAME_SUBJECT, _SAME_ANSWER = 0.3, 0.5
+_LEAST_CANDIDATES = 20
+_NAMED_LINE = re.compile(r"([^\W\d_]{2,20}): ")
 
-_SHORT_HISTORY = 30
-_LONG_HISTORY = 150
-"""Related words repay their embedding only where there is much to search."""
-_TURNS_PER_GUESS = 4
-_TURNS_PER_RARE_RESULT = 25
-_CLEAR_SIMILARITY = 0.6
-_CLEAR_COVERAGE = 0.6
-_CLEAR_MATCHES = 2
-_RECOLLECTS = 0.2
+
+@dataclass(frozen=True)
+class Ranking:
+    """Of every turn, by position."""
+
+    scores: Vectors
+    similarity: Vectors
+    clear: NDArray[np.bool_]
+
+    def best_first(self) -> list[int]:
+        """The tenth that is worth a look. Of equal scores, the newer turn comes first."""
+        order: list[int] = np.argsort(self.scores, kind="stable")[::-1].tolist()
+        return order[: max(_LEAST_CANDIDATES, len(order) // 10)]
 
 
 class Hybrid(Strategy):
-    """Search by keywords, meaning, speaker and date, ranked by the odds of being evidence for each token spent."""
+    """Search by meaning, keywords, speaker and date, ranked by what a turn is worth for each token spent."""
 
     def __init__(
         self,
@@ -46,80 +64,126 @@ class Hybrid(Strategy):
     ) -> None:
         self._services = services
         self._limit = services.count_limit(turns, 10)
-        self._off = switched_off(without, (*PARTS, *_RETIRED))
-        self._trait_weights = np.array([WEIGHTS[name] * ("traits" not in self._off) for name in TRAITS])
-        self._trait_weights[TRAITS.index("length")] -= "cost" not in self._off
-        self.index = SignalIndex(services.embed)
-        self._priors = Column()
+        self.most = turns
+        self._on = frozenset(PARTS) - switched_off(without, PARTS)
+        self._known: dict[str, Vectors] = {}
+        self._clear()
+
+    def _clear(self) -> None:
+        self._turns: list[Turn] = []
+        self._keywords = KeywordIndex()
+        self._priors, self._times, self._characters = Column(), Column(np.float64), Column(np.int64)
+        self._users = Column(np.bool_)
+        self._speakers: dict[str, list[int]] = {}
+        self._vectors, self._first_embedded = Column(), 0
 
     def observe(self, turn: Turn) -> None:
-        if not turn.text.strip():
-            return
-        if len(self.index.turns) >= _LONG_HISTORY and "related" not in self._off:
-            self.index.vocabulary.learn()
-        if turn.role == "tool":
-            # Tool traffic is long, and found by its values or by the words around it, so it is not worth embedding.
-            if self.index.turns:
-                self._add(turn, self.index.vectors.values[-1])
-        else:
-            self._add(turn, self._services.shared_embedding(turn.content))
-
-    def _add(self, turn: Turn, vector: Vectors) -> None:
-        self.index.add(turn, vector, self._services.turn_tokens(turn))
-        self._priors.append(self.index.traits.values[-1] @ self._trait_weights)
+        on, is_user = self._on, turn.role == "user" and not turn.speaker
+        traits = _USER * is_user + _QUESTION * asks(turn.text)
+        self._priors.append(("traits" in on) * traits - ("cost" in on) * math.log(self._services.turn_tokens(turn)))
+        self._keywords.add(terms(turn.text if turn.speaker else turn.content))
+        self._times.append(turn.time.timestamp() if turn.time else math.nan)
+        self._users.append(is_user)
+        self._characters.append(self._characters.values[-1:].sum() + len(_embedded(turn)) + _PER_TEXT)
+        if speaker := _speaker_of(turn):
+            self._speakers.setdefault(speaker, []).append(len(self._turns))
+        self._turns.append(turn)
 
     def forget(self, turn_ids: Collection[str]) -> None:
-        old, self.index, self._priors = self.index, SignalIndex(self._services.embed), Column()
-        for turn, vector in zip(old.turns, old.vectors.values, strict=True):
-            if turn.id not in turn_ids:
-                self._add(turn, vector)
-        self.index.vocabulary.inherit(old.vocabulary)
-
-    def search(self, query: Query) -> Search:
-        subject, speakers = self.index.subject(query.search_text)
-        vector = self._services.shared_embedding(subject, query=True)
-        return Search(query, subject, speakers, vector, self.index.vectors.values @ vector)
+        kept = [turn for turn in self._turns if turn.id not in turn_ids]
+        self._known = {text: self._known[text] for text in map(_embedded, kept) if text in self._known}
+        self._clear()
+        for turn in kept:
+            self.observe(turn)
 
     def recall(self, query: Query) -> Iterator[Selection]:
-        if not self.index.turns:
+        if not self._turns:
             return
-        search, scores = self.search(query), self._priors.values.copy()
-        for name, values in self.index.signals(search):
-            if name not in self._off:
-                scores += np.float32(WEIGHTS[name]) * values
-        for row in islice(self._worth_sending(search, scores), self._limit):
-            turn = self.index.turns[row]
-            yield matching_records(turn, query.search_text) if turn.role == "tool" else Whole(turn.id)
+        ranking, budget = self.rank(query), self._services.budget or DEFAULT_BUDGET
+        found = ranking.best_first() if "stopping" in self._on else np.argsort(ranking.scores)[::-1].tolist()
+        for turn in (self._turns[position] for position in islice(found, self._limit)):
+            if self._services.turn_tokens(turn) > long_from(budget):
+                yield matching_part(turn, query.search_text, budget // 8, self._services.count_tokens)[0]
+            else:
+                yield Whole(turn.id)
 
-    def _worth_sending(self, search: Search, scores: Vectors) -> Iterator[int]:
-        """Some turn always ranks first. The shorter the history, the more likely that it is no answer at all."""
-        asked, best = search.query.search_text, _best_first(scores)
-        if "stopping" in self._off:
-            yield from best
-            return
-        if not subject_terms(asked) and not asks(asked):
-            return
-        guesses = max(0, len(scores) - _SHORT_HISTORY) // _TURNS_PER_GUESS
-        recalled = _CLEAR_MATCHES * (acts_of(search.vector, self._services)["recollection"] > _RECOLLECTS)
-        if not search.query.step and self.index.tool_results * _TURNS_PER_RARE_RESULT >= len(scores):
-            # An agent's user seldom needs more of an earlier task than the values that `focus` carries over.
-            guesses, matches = recalled, _CLEAR_MATCHES
-        else:
-            guesses += recalled * (guesses < _SHORT_HISTORY)
-            matches = _CLEAR_MATCHES - guesses
-        yield from islice(best, guesses)
-        if matches > 0:
-            keywords = self.index.keywords.match(subject_terms(search.subject))
-            covered = keywords.own > _CLEAR_COVERAGE * keywords.rarity
-            clear = covered | (search.similarity > _CLEAR_SIMILARITY)
-            yield from islice((row for row in best if clear[row]), matches)
+    def rank(self, query: Query) -> Ranking:
+        on, (subject, named) = self._on, self._subject(query.search_text)
+        similarity, meaning = np.zeros((2, len(self._turns)), np.float32)
+        if subject.strip() and len(vectors := self._embed_newest()):
+            similarity[-len(vectors) :] = vectors @ self._services.embed_query(subject)
+            embedded = np.flatnonzero(similarity)
+            meaning[embedded] = _standardised(similarity[embedded])
+        wanted = subject_terms(subject)
+        keywords = self._keywords.match(wanted if "keywords" in on else ())
+        match = meaning + _KEYWORDS * _standardised(keywords.own)
+        scores = match + self._priors.values
+        if "neighbours" in on:
+            # An answer seldom repeats the words of its question.
+            scores += np.convolve(match, _NEIGHBOURS)[2:-2]
+        if "speaker" in on and len(named) == 1:
+            scores[self._speakers[named[0]]] += _NAMED
+        if "date" in on:
+            scores += _NAMED * self._in_named_period(query)
+        is_close = (similarity > _CLEAR_SIMILARITY) | (keywords.own > _CLEAR_SHARE_OF_WORDS * keywords.rarity)
+        return Ranking(scores, similarity, is_close & (len(wanted) >= _CLEAR_TERMS))
+
+    def later_statements(self, position: int) -> list[int]:
+        """What may correct this turn: the user's later message that is most like it, and a reply's newest version."""
+        vectors, start, turn = self._embed_newest(), position + 1, self._turns[position]
+        if not 0 <= (own := position - len(self._turns) + len(vectors)) < len(vectors) - 1:
+            return []
+        likeness = vectors[own + 1 :] @ vectors[own]
+        users = self._users.values[start:]
+        found = [best] if (likeness * users)[best := int(np.argmax(likeness * users))] > _SAME_SUBJECT else []
+        if turn.role == "assistant" and not turn.speaker:
+            found += np.flatnonzero(likeness * ~users > _SAME_ANSWER)[-1:].tolist()
+        return [start + row for row in found]
+
+    def _in_named_period(self, query: Query) -> NDArray[np.bool_]:
+        times, within = self._times.values, np.zeros(len(self._turns), np.bool_)
+        now = query.time or self._turns[-1].time
+        for start, end in periods(query.search_text, now) if now else ():
+            within |= (times >= start.timestamp() - _PLANNED_AHEAD) & (times < end.timestamp() + _TOLD_AFTERWARDS)
+        return within
+
+    def _subject(self, text: str) -> tuple[str, list[str]]:
+        """The question without the speakers' names, which would match every greeting, and who was named."""
+        folded = fold(text)
+        named = [name for name in self._speakers if holds(folded, name)]
+        for name in named:
+            text = re.sub(rf"(?<![a-z]){re.escape(name)}(?:['’]s)?(?![a-z]) ?", "", text, flags=re.IGNORECASE)
+        return text, named
+
+    def _embed_newest(self) -> Vectors:
+        """Their vectors. Nothing is embedded until a search needs it."""
+        if "meaning" not in self._on:
+            return self._vectors.values
+        characters = self._characters.values
+        first = int(np.searchsorted(characters, characters[-1] - _EMBEDDED_IN_ALL))
+        if first >= (done := self._first_embedded + len(self._vectors.values)):
+            self._vectors, self._first_embedded, done = Column(), first, first
+        texts = [_embedded(turn) for turn in self._turns[done:]]
+        new = [text for text in dict.fromkeys(texts) if text and text not in self._known]
+        for batch in (new[start : start + _BATCH] for start in range(0, len(new), _BATCH)):
+            self._known.update(zip(batch, self._services.embed(batch), strict=True))
+        if self._known:
+            nothing = np.zeros_like(next(iter(self._known.values())))
+            for text in texts:
+                self._vectors.append(self._known.get(text, nothing))
+        return self._vectors.values[first - self._first_embedded :]
 
 
-def _best_first(scores: Vectors) -> Iterator[int]:
-    """Sorts only as far as is read. Of equal scores, the newer turn comes first."""
-    count, ceiling = 96, np.inf
-    while ceiling > -np.inf:
-        floor = np.partition(scores, -count)[-count] if count < len(scores) else -np.inf
-        rows: NDArray[np.intp] = np.flatnonzero((scores >= floor) & (scores < ceiling))
-        yield from rows[np.argsort(scores[rows], kind="stable")[::-1]].tolist()
-        count, ceiling = count * 8, floor
+def _embedded(turn: Turn) -> str:
+    """Tool traffic is long, and is found by its values or by the talk around it."""
+    return "" if is_step(turn) else turn.content[:_EMBEDDED_OF_A_TURN].strip()
+
+
+def _speaker_of(turn: Turn) -> str | None:
+    """A transcript's speaker, a message's `name`, or the name that a line of a group chat opens with."""
+    opening = _NAMED_LINE.match(turn.text) if turn.role != "tool" else None
+    return turn.speaker or turn.tags.get("name") or (opening[1] if opening and opening[1].istitle() else None)
+
+
+def _standardised(values: Vectors) -> Vectors:
+    return np.asarray((values - values.mean()) / (values.std() + 1e-6), np.float32) if len(values) else values
