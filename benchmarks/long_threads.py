@@ -46,11 +46,26 @@ def coding_thread(messages: int, command_words: int = 0) -> list[dict]:
     return thread[:messages]
 
 
+def chat_thread(messages: int) -> list[dict]:
+    """Talk alone, which `fusion` embeds: requests of 15 words and replies of 60."""
+    draw = random.Random(next(_SEEDS))
+
+    def sentence() -> str:
+        return f"The {' '.join(draw.choices(NOUNS, k=12))} is {draw.randrange(9999)}."
+
+    return [
+        {"role": "assistant", "content": " ".join(sentence() for _ in range(4))}
+        if n % 2
+        else {"role": "user", "content": sentence()}
+        for n in range(messages)
+    ]
+
+
 class Restarted:
     """A new conversation on a long thread. It is strict, so that no fallback stands in for a slow call."""
 
-    def __init__(self, spec: str, messages: int, command_words: int = 0) -> None:
-        self._thread = coding_thread(messages, command_words)
+    def __init__(self, spec: str, messages: int, command_words: int = 0, *, chat: bool = False) -> None:
+        self._thread = chat_thread(messages) if chat else coding_thread(messages, command_words)
         budget = 1000 if spec == "fusion" else None
         self._conversation = memtrial.Conversation(spec, budget, tokenizer=TOKENIZER, strict=True)
         ends = [end for end, message in enumerate(self._thread, 1) if message["role"] != "assistant"]
@@ -100,4 +115,7 @@ def long_thread_speeds(rounds: int, messages: int = 5000) -> tuple[list[dict], l
     fusion = timed_once("fusion", "fusion")
     figure(f"First call of fusion {at}, against the default timeout, s", fusion.first, 10)
     later_calls("fusion", fusion, 25)
+    chat = Restarted("fusion", messages, chat=True)
+    figure(f"First call of fusion in a chat {at}, against the default timeout, s", chat.first, 10)
+    later_calls("fusion in a chat", chat, 25)
     return ratios, figures

@@ -20,7 +20,7 @@ from memtrial.strategies import timeouts
 RUNS = Path("results/runs")
 STALL_SECONDS = 5
 # On two cores the reader takes 20 s over a typical history of eight visits. A shorter one understates the saving.
-SAMPLE = ["--limit", "8", "--timed", "6", "--timed-at", "2000", "--timed-pair"]
+SAMPLE = ["--limit", "8", "--timed", "6", "--timed-at", "1700", "--timed-pair"]
 
 
 def choose_corpus() -> str:

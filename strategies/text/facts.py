@@ -24,7 +24,8 @@ _SUBJECTS = {
 _PATTERNS = {subject: re.compile(pattern) for subject, pattern in _SUBJECTS.items()}
 _LONGEST = 20_000  # characters; past that it is a pasted document
 _STANDS = re.compile(
-    r"\b(?:always|never|ever|must|avoid|whenever|every time|at all times|going forward|stick to|my name is"
+    r"\b(?:always|(?<!ve )never|(?<=, )ever|must(?! have)|avoid|whenever|every time|at all times"
+    r"|going forward|stick to|my name is"
     r"|call me(?! an? )|(?:reply|answer|respond|write) (?:to me |me )?(?:only )?(?:in|with)|keep (?:your|all) "
     r"|(?:can't|cannot|don't) (?:eat|drink)|co?eliac|pregnant|halal|kosher|wheelchair|rash|hives"
     r"|i(?:'ve| have)? (?:just )?moved|live at|(?:i'm|i am|we're|we are|is) (?:a )?veg(?:etari)?an"

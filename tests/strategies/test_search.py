@@ -95,7 +95,7 @@ def test_a_search_embeds_each_text_once_even_after_forgetting_and_calls_no_model
     list(memory.recall(Query("filler3?")))
     assert using.take_usage().keys() == {"embed_calls", "embed_tokens"}
     memory.forget({"t2"})
-    list(memory.recall(Query("filler3?")))
+    list(memory.recall(Query("filler4?")))
     assert using.take_usage() == {"embed_calls": 1, "embed_tokens": 1}
 
 

@@ -121,7 +121,7 @@ class _Choice:
         if self._current.talk_tokens <= room.left + sum(room.spent.get(position, 0) for position in self._last.talk):
             room.take(self._talk([self._current]))
         asked = (own.talk[0] for visit in self._open for own in reversed(visit.exchanges) if own.talk)
-        said = [p for p in islice(asked, max(room.left, 0)) if p not in room.spent and _states(turns[p])]
+        said = [p for p in islice(asked, max(room.left // 2, 0)) if p not in room.spent and _states(turns[p])]
         fits = room.left / max(1, sum(tokens[position] + PLACEHOLDER_TOKENS for position in said))
         # Where few of them fit, the newest are no likelier to be needed than those that a search finds.
         room.take(said, room.left if fits >= 0.5 else room.left * fits**2)

@@ -23,11 +23,11 @@ from memtrial.strategies.text.search import Column, KeywordIndex
 from memtrial.strategies.text.words import fold, holds, terms
 
 PARTS = ("keywords", "meaning", "neighbours", "speaker", "date", "traits", "cost", "stopping")
-_EMBEDDED_IN_ALL = 400_000
+_EMBEDDED_IN_ALL = 300_000
 """Characters of the newest messages, so that a restart takes seconds. Older ones are found by their words."""
 _PER_TEXT = 60
 """What one more text costs the embedder, in characters."""
-_EMBEDDED_OF_A_TURN = 600
+_EMBEDDED_OF_A_TURN = 400
 _BATCH = 64
 _PLANNED_AHEAD, _TOLD_AFTERWARDS = timedelta(days=1).total_seconds(), timedelta(days=7).total_seconds()
 # What each sign adds to a score, in standard deviations of the similarity.
@@ -110,8 +110,10 @@ class Hybrid(Strategy):
     def rank(self, query: Query) -> Ranking:
         on, (subject, named) = self._on, self._subject(query.search_text)
         similarity, meaning = np.zeros((2, len(self._turns)), np.float32)
-        if subject.strip() and len(vectors := self._embed_newest()):
-            similarity[-len(vectors) :] = vectors @ self._services.embed_query(subject)
+        # A loop's steps are matched by their words alone, so all its calls share one vector.
+        asked = (query.text if query.step else subject)[: 2 * _EMBEDDED_OF_A_TURN].strip()
+        if asked and len(vectors := self._embed_newest()):
+            similarity[-len(vectors) :] = vectors @ self._services.shared_embedding(asked, query=True)
             embedded = np.flatnonzero(similarity)
             meaning[embedded] = _standardised(similarity[embedded])
         wanted = subject_terms(subject)
