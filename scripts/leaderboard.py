@@ -12,9 +12,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from ablation import paired_change
+import pandas as pd
 
 import memtrial
+from memtrial.scoring import statistics
 
 RESULTS = Path(__file__).parents[1] / "results" / "leaderboard.json"
 PRICE = "claude-sonnet-4-5"
@@ -40,6 +41,14 @@ CONTESTS = (
     Contest("sgd", "sgd-train", 300, 150, 8),
     Contest("swe", "swe-train", 4000, 20, 1),
 )
+
+
+def paired_change(probes: pd.DataFrame, before: str, after: str, figure: str) -> statistics.Estimate:
+    def clustered(spec: str) -> statistics.Clustered:
+        by_dialogue = probes[probes.strategy == spec].groupby("dialogue")[figure]
+        return statistics.Clustered(by_dialogue.sum().to_numpy(float), by_dialogue.count().to_numpy(float))
+
+    return statistics.difference(clustered(before), clustered(after))
 
 
 def measure(corpus: str, specs: list[str], budget: int, limit: int, folder: Path) -> memtrial.Run:

@@ -20,7 +20,7 @@ def llama_server(model: str, *, slots: int, context: int, port: int = 0, threads
         probe.bind(("127.0.0.1", port))
         port = probe.getsockname()[1]
     options = f"--host 127.0.0.1 --port {port} --parallel {slots} --ctx-size {slots * context} --cache-ram 0"
-    options += f" --threads {threads}"
+    options += f" --threads {threads} --flash-attn on"
     command = ["llama-server", "--model", model, "--jinja", "--chat-template-file", TEMPLATE, *options.split()]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:

@@ -1,6 +1,6 @@
 """Measure the runs that the docs publish, all or those named, and copy their summaries to results/.
 
-Runs on llama-server need it on PATH, and SmolLM2's 8-bit GGUF files in MEMTRIAL_GGUF and MEMTRIAL_GGUF_360M.
+Runs on llama-server need it on PATH, and SmolLM2's 8-bit GGUF file in MEMTRIAL_GGUF.
 `stores` needs the database servers on PATH.
 """
 
@@ -14,7 +14,6 @@ import sys
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
-from ablation import WITHOUT, differences
 from llama import llama_server
 from servers import PROGRAMS, database_server
 
@@ -23,60 +22,44 @@ import memtrial
 MEMTRIAL = [sys.executable, "-P", "-m", "memtrial"]
 RESULTS = Path("results")
 SERVER = "--base-url http://127.0.0.1:8091/v1"
-SERVER_360M = "--base-url http://127.0.0.1:8092/v1"
 UNTIMED = "--reader none --timed 0"
-SMOL = "--tokenizer HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def strategies(specs: str) -> str:
     return " ".join(f"--strategy {spec}" for spec in specs.split())
 
 
-NO_LLM = "buffer window summary vector fusion lc-trim lc-context-editing lc-token-buffer"
-LONG_TERM = f"{SMOL} {strategies('window store profile warmup')}"
-ON_SGD = f"run --corpus sgd {SMOL} --reader openai:smollm2-135m {SERVER} --reply-tokens 2"
-ABLATION = f"{UNTIMED} {SMOL} {strategies('fusion')} " + " ".join(f"--strategy '{spec}'" for spec in WITHOUT)
 SEVEN = "buffer window decay summary metadata vector fusion"
 BILLED = "--tokenizer o200k_base --price claude-sonnet-4-5"
 TUNED = json.loads((Path(__file__).parents[1] / RESULTS / "rivals-tuning.json").read_bytes())["rivals"]
 RIVALS = " ".join(rival["best"] for rival in TUNED.values())
-CURVES = ("sgd --limit 200", "support", "crosswoz-test", "tau2")
-CURVE = f"{UNTIMED} --tokenizer o200k_base --strategy buffer " + " ".join(
-    f"--strategy 'fusion:short=(focus:caution={caution})'" for caution in (0.1, 0.3, 1, 3, 10)
-)
+THREE = f"--tokenizer o200k_base {strategies('buffer window fusion')}"
+TYPICAL_HISTORY = {1: 900, 2: 1600, 4: 3000, 8: 5000}
+"""Tokens, by visits. At eight it is under the mean, so that the reader's window holds it."""
+TIMED = "--timed 6 --timed-pair --timed-at"
+CHATS = {
+    "assistant": "assistant",
+    "assistant-half": "assistant --budget 340",
+    "beam": "beam --budget 2000",
+    "locomo-test": "locomo-test --budget 1000",
+    "longmemeval": "longmemeval --budget 2000",
+    "crosswoz": "crosswoz-test",
+    "structflow": "structflow",
+}
 AUDIT = "audit --corpus entire"
 RUNS = {
     "tau2": f"run --corpus tau2 --timed 0 {BILLED} {strategies(SEVEN + ' compact')}",
     "entire": f"run --corpus entire {UNTIMED} --tokenizer o200k_base {strategies('buffer compact ' + RIVALS)}",
     "compact": f"run --corpus swe {UNTIMED} {BILLED} {strategies('buffer compact compact:fetch=true mask')} "
     + strategies(TUNED["mask"]["best"]),
-    "structflow": f"run --corpus structflow --tokenizer o200k_base {UNTIMED}",
-    "sgd": f"run --corpus sgd --timed 0 {SMOL}",
-    "sgd-timed": f"run --corpus sgd --timed 32 {SMOL} {strategies('buffer fusion')}",
-    "locomo-test": f"run --corpus locomo-test --budget 1000 {UNTIMED} {SMOL}",
-    "ablation-sgd": f"run --corpus sgd --limit 100 {ABLATION}",
-    "ablation-locomo": f"run --corpus locomo-test --budget 1000 {ABLATION}",
-    "ablation-support": f"run --corpus support {ABLATION}",
-    "float-embedder": f"run --corpus locomo-test --budget 1000 {UNTIMED} {strategies('vector fusion')} "
-    f"{SMOL} --embedder sentence-transformers/all-MiniLM-L6-v2",
-    "crosswoz": f"run --corpus crosswoz-test --tokenizer o200k_base {UNTIMED}",
-    "longmemeval": f"run --corpus longmemeval --budget 2000 --tokenizer o200k_base {UNTIMED} "
-    + strategies("buffer window bm25 fusion"),
-    "locomo-sweep": f"sweep --corpus locomo {UNTIMED} {SMOL}",
-    "peers-sgd": f"run --corpus sgd --limit 300 --budget 300 {UNTIMED} {SMOL} "
-    + strategies(f"{NO_LLM} lc-window:k=10 lc-vector:k=7"),
-    "peers-locomo": f"run --corpus locomo --budget 1000 {UNTIMED} {SMOL} "
-    + strategies(f"{NO_LLM} lc-window:k=12 lc-vector:k=10"),
-    "server-conversational": f"{ON_SGD} --timed 16 --mode conversational --concurrency 1,4,8 "
-    + strategies("buffer fusion"),
-    "caching": f"run --corpus sgd --limit 40 --visits 8 --budget 2000 {UNTIMED} {BILLED} "
-    + strategies("buffer window window:evict=0.5 fusion fusion:evict=0.5"),
-    "caching-no-budget": f"run --corpus sgd --limit 40 --visits 8 {UNTIMED} {BILLED} {strategies('buffer fusion')}",
-    **{f"curve-{corpus.split()[0]}": f"run --corpus {corpus} {CURVE}" for corpus in CURVES},
-    "long-term-support": f"run --corpus support --budget 300 --reader none {LONG_TERM}",
-    "long-term-locomo": f"run --corpus locomo --budget 1000 --reader none {LONG_TERM}",
-    "answers": f"run --corpus locomo --reader openai:smollm2-360m {SERVER_360M} --timed 0 --budget 250 --answers "
-    f"--answer-limit 150 --answer-tokens 12 {SMOL} {strategies('none window fusion oracle')}",
+    **{name: f"run --corpus {corpus} {UNTIMED} {THREE}" for name, corpus in CHATS.items()},
+    **{
+        f"visits-{visits}": f"run --corpus sgd-long --visits {visits} {THREE} {TIMED} {tokens}"
+        for visits, tokens in TYPICAL_HISTORY.items()
+    },
+    "support": f"run --corpus support {THREE} {TIMED} 3500",
+    "warm": f"run --corpus sgd-long --limit 8 {THREE} {TIMED} 5000 --mode conversational --reply-tokens 2 "
+    f"--reader openai:smollm2-135m {SERVER}",
 }
 
 
@@ -105,20 +88,17 @@ def publish_audit() -> None:
 def publish(name: str) -> None:
     folder, command = RESULTS / "runs" / name, RUNS[name]
     if address := re.search(r"127.0.0.1:(\d+)", command):
-        model = os.environ["MEMTRIAL_GGUF_360M" if "360m" in command else "MEMTRIAL_GGUF"]
-        server = llama_server(model, slots=8 if "--concurrency" in command else 1, context=8192, port=int(address[1]))
+        server = llama_server(os.environ["MEMTRIAL_GGUF"], slots=1, context=8192, port=int(address[1]))
     else:
         server = nullcontext()
     with server:
         subprocess.run([*MEMTRIAL, *shlex.split(command), "--out", folder], check=True)
-    if name.startswith("ablation"):
-        (RESULTS / f"{name}.json").write_text(json.dumps(differences(folder), indent=1) + "\n")
-    else:
-        shutil.copyfile(folder / "summary.json", RESULTS / f"{name}.json")
+    shutil.copyfile(folder / "summary.json", RESULTS / f"{name}.json")
     if name == "entire":
         (RESULTS / "repairs.svg").write_text(memtrial.load(folder).plot("repairs").svg, encoding="utf-8")
-    if name == "locomo-sweep":
-        (RESULTS / "frontier.svg").write_text(memtrial.load(folder).plot("frontier").svg, encoding="utf-8")
+    if name == "visits-8":
+        runs = (RESULTS / "runs" / f"visits-{visits}" for visits in TYPICAL_HISTORY)
+        memtrial.plot_by_length(*runs).save(RESULTS / "lengths.svg")
 
 
 if __name__ == "__main__":

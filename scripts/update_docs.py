@@ -11,19 +11,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import api_reference
-import fusion_tables
 import leaderboard_tables
 import msgspec
-from publish import AUDIT, RUNS
+from publish import AUDIT, CHATS, RUNS, TYPICAL_HISTORY
 
 from memtrial.replay.folder.files import read_summary
 from memtrial.replay.peers import OUTSIDE_PEERS, PEERS
 from memtrial.report.audit_words import CAUSES, change_title
 from memtrial.report.bill_tables import bill_tables
-from memtrial.report.endpoint_tables import answer_tables, cost_tables, load_tables
+from memtrial.report.lengths import length_table
 from memtrial.report.listings import tables_of
 from memtrial.report.render import escape, grid, markdown
-from memtrial.report.run_tables import before_after_tables, strategies_table
+from memtrial.report.run_tables import before_after_tables
 from memtrial.running import store_benchmark as benchmark
 from memtrial.schema.agent_settings import advice
 from memtrial.schema.audit import Change, Recommended
@@ -50,11 +49,6 @@ def headline(name: str) -> str:
 def before_after(name: str) -> str:
     tables = (markdown(replace(table, notes=()), "") for table in before_after_tables(measured(name)))
     return "\n\n".join([f"`memtrial {RUNS[name]}`", *tables])
-
-
-def rows(name: str) -> str:
-    table = strategies_table(measured(name))
-    return f"`memtrial {RUNS[name]}`\n\n{markdown(replace(table, notes=[' '.join(table.notes)]), '')}"
 
 
 def parameters(group: str = "") -> str:
@@ -118,18 +112,29 @@ def warm_ttft() -> str:
     return f"`python scripts/warm_ttft.py --runs {found['runs']}`\n\n{grid(Table('', columns, cells))}"
 
 
-def peers() -> str:
-    """One row for each strategy, and its figures on both corpora."""
-    cells: dict[str, list[str]] = {}
-    for corpus in ("sgd", "locomo"):
-        for row in measured(f"peers-{corpus}").rows:
-            sizes = [count(row.memory_tokens), count(row.total_tokens - row.prompt_tokens)]
-            shares = [row.evidence_recall, row.malformed_prompts, row.budget_exceeded, row.provider_rules]
-            cells.setdefault(row.strategy.partition(":")[0], []).extend([*sizes, *map(percent, shares)])
-    beside_tokens = ["own", "recall", "invalid", "over budget", "refused"]
-    columns = ["Strategy", "SGD: tokens", *beside_tokens, "LoCoMo: tokens", *beside_tokens]
-    commands = "\n".join(f"memtrial {command}" for name, command in RUNS.items() if name.startswith("peers"))
-    return f"{grid(Table('', columns, [[name, *own] for name, own in cells.items()]))}\n\n```sh\n{commands}\n```"
+def lengths() -> str:
+    return markdown(length_table([measured(f"visits-{visits}") for visits in TYPICAL_HISTORY]), "")
+
+
+def chats() -> str:
+    cells = []
+    for name, corpus in {"visits-1": "sgd", "support": "support", **CHATS, "tau2": "tau2"}.items():
+        found = {row.name: row for row in measured(name).rows}
+        before, after = found["buffer"], found["fusion"]
+        stale = f"{(after.stale_prompts or 0) * after.probes_with_replaced:.0f} of {after.probes_with_replaced}"
+        recall = map(percent, (after.evidence_recall, after.all_facts))
+        sizes = count(before.memory_tokens), signed(after.memory_tokens / before.memory_tokens - 1)
+        cells.append(
+            [
+                f"`{corpus}`",
+                *sizes,
+                *recall,
+                stale if after.probes_with_replaced else "–",
+                percent(found["window"].evidence_recall),
+            ]
+        )
+    columns = ["Corpus", "History", "fusion: sent", "Recall", "All facts", "Stale", "window: recall"]
+    return grid(Table("", columns, cells))
 
 
 def with_command(make):
@@ -137,10 +142,6 @@ def with_command(make):
         return "\n\n".join([f"`memtrial {RUNS[name]}`", *(markdown(table, "") for table in make(measured(name)))])
 
     return block
-
-
-def ttft_modes(found: Summary) -> list[Table]:
-    return [*(replace(table, notes=()) for table in before_after_tables(found)), *load_tables(found)]
 
 
 def clock() -> str:
@@ -153,10 +154,6 @@ def clock() -> str:
             found["guidellm_ms"],
         ]
     ]
-    for row in summary("server-conversational")["rows"]:
-        for units, figure in (("our tokens", "estimated_prefix_tokens"), ("its tokens", "estimated_cached_tokens")):
-            label = f"Estimated reuse for {row['name']} on SGD, in {units}, against llama-server's count"
-            lines.append([label, row[figure], row["server_cached_tokens"]])
     cells = [[label, f"{ours:,.1f}", f"{theirs:,.1f}", signed(ours / theirs - 1)] for label, ours, theirs in lines]
     rounds = found["ratio_by_round"]
     spread = f"{signed(min(rounds) - 1)} to {signed(max(rounds) - 1)}"
@@ -239,17 +236,6 @@ def score_check() -> str:
     )
 
 
-def result_forms() -> str:
-    found = summary("result-forms")
-    lines = [
-        [form, count(own["memory_tokens"]), signed(own["memory_tokens_change"]), percent(own["evidence_recall"])]
-        for form, own in found["forms"].items()
-    ]
-    table = grid(Table("", ["Results as", "Memory tokens", "Against buffer", "Recall"], lines))
-    sample = f" --limit {found['limit']}" if found["limit"] else ""
-    return f"`python scripts/result_forms.py {found['corpus']}{sample}`\n\n{table}"
-
-
 def lru_cache() -> str:
     cells = [
         [
@@ -271,19 +257,12 @@ BLOCKS = {
     "agent-headline": agent_headline,
     "provider-trials": provider_trials,
     "score-check": score_check,
-    "result-forms": result_forms,
-    "ablation": lambda: fusion_tables.ablation(summary),
-    "curves": lambda: fusion_tables.curves(summary, [name for name in RUNS if name.startswith("curve-")]),
-    "findings": lambda: fusion_tables.findings(summary),
-    "embedders": lambda: f"`memtrial {RUNS['float-embedder']}`\n\n{fusion_tables.embedders(summary)}",
+    "lengths": lengths,
+    "chats": chats,
     "speed": lambda: runpy.run_path(str(ROOT / "benchmarks/speed.py"))["tables"](summary("speed")),
     "stores": lambda: grid(benchmark.table(summary("stores")["backends"])),
     "clock": clock,
     "bill": with_command(bill_tables),
-    "money": with_command(cost_tables),
-    "answers": with_command(answer_tables),
-    "mode": with_command(ttft_modes),
-    "peers": peers,
     "leaderboard": lambda: leaderboard_tables.block(summary("leaderboard")),
     "derived-facts": derived_facts,
     "large-log": large_log,
@@ -293,7 +272,6 @@ BLOCKS = {
     "warm-ttft": warm_ttft,
     "gate-trials": gate_trials,
     "headline": headline,
-    "rows": rows,
     "before-after": before_after,
     "parameters": parameters,
 }

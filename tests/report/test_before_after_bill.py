@@ -49,7 +49,7 @@ def test_a_default_run_shows_the_bill_and_names_its_price(tmp_path):
     ],
 )
 def test_a_cut_in_tokens_is_not_taken_for_a_saving(before, after, interval, verdict, warning):
-    summary = without_bill_lines(read_summary(ROOT / "results/sgd.json"))
+    summary = without_bill_lines(read_summary(ROOT / "tests/report/summary.json"))
     rows = [
         replace(row, usd_cached=after if row.name == "fusion" else before, intervals={"usd_cached_change": interval})
         for row in summary.rows

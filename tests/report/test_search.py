@@ -11,7 +11,7 @@ from memtrial.decide.trials import FILE_NAME, Trial, read_trials
 from memtrial.replay.folder.files import read_summary
 from memtrial.schema.summary import Decision
 
-SUMMARY = read_summary(Path(__file__).parents[2] / "results/sgd.json")
+SUMMARY = read_summary(Path(__file__).with_name("summary.json"))
 
 
 def trial(spec, recall, change, repairs=None, error=None):

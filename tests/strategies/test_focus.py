@@ -83,7 +83,19 @@ def test_an_earlier_visit_of_errands_comes_back_only_for_a_clear_match_an_identi
     turns = [*first, *errand("film", "Any films tonight?", "Three.", day=2)]
     sent = prompt(turns, "Which is the shortest?")
     assert "capitals" in sent and "PX-48213-B" in sent and "Ghent" not in sent and "noon" not in sent
-    assert "two people" in prompt(turns, "Was the train for two people?")
+    assert "in Ghent" in prompt(turns, "Did I ask about Ghent?")
+
+
+@pytest.mark.parametrize("asked", ["Which seat is mine?", "What of the flight to Oslo?"])
+def test_what_comes_back_from_finished_work_brings_the_talk_that_followed(asked):
+    turns = [
+        *errands(),
+        *errand("book", "Book the flight to Oslo.", "Booked as QX7PL4, seat 14C."),
+        *errand("move", "Put me further back.", "Done: 22D."),
+        *errand("film", "Any films tonight?", "Three.", day=2),
+    ]
+    sent = prompt(turns, asked)
+    assert "14C" in sent and "22D" in sent
 
 
 @pytest.mark.parametrize("budget", [60, 120, 250, 500, 900])
@@ -100,9 +112,9 @@ def test_a_match_from_far_back_brings_the_later_statement_on_its_subject():
 
 
 def test_a_long_message_gives_its_matching_part():
-    minutes = "Nothing was decided. " * 200 + "The boiler costs 2,870 pounds. " + "Tea was served. " * 200
+    minutes = "Nothing was decided. " * 200 + "The boiler costs 2,870 pounds. That excludes tax. " + "Tea was served. " * 200
     sent = prompt(chat(minutes, "Noted.", *TALK), "How much does the boiler cost?", budget=500)
-    assert "2,870" in sent and "Tea was" not in sent
+    assert "2,870 pounds. That excludes tax." in sent and "Tea was" not in sent
 
 
 @pytest.mark.parametrize("question", ["Can you also turn it into a slogan?", "Plus court.", "더 짧게", "और छोटा करो"])

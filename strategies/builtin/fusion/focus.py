@@ -153,7 +153,9 @@ class _Choice:
         room, ranking, turns = self._room, self._ranking, self._visits.turns
         if not ranking or not self._search:
             return
-        found = (p for p in ranking.best_first() if p not in room.spent and (not clear or ranking.clear[p]))
+        # A returning user's first message has nothing else to go by.
+        is_any = not clear or not (self._current.exchanges or self._query.step)
+        found = (p for p in ranking.best_first() if p not in room.spent and (is_any or ranking.clear[p]))
         for rank, position in enumerate(islice(found, _CLEAR_MATCHES if clear else self._search.most)):
             if room.left <= 2 * PLACEHOLDER_TOKENS:
                 return
@@ -162,11 +164,19 @@ class _Choice:
             longest = _SHORT_RESULT * 2 if clear and turns[position].role == "tool" else room.long * (1 + (rank == 0))
             for statement in later:
                 room.take_short(statement, room.long)
+            if clear:
+                room.take(self._talk_since(position, *later), room.left / 2)
             if all(statement in room.spent for statement in later):
                 room.take_short(position, longest)
 
     def _take_what_lasts(self) -> None:
         lasting = [own for visit in self._finished for own in reversed(visit.exchanges) if own.lasts]
+        if lasting:
+            # Any later talk may have changed what they settled.
+            first = min(lasting[-1].talk + lasting[-1].steps)
+            since = [position for position in self._talk(self._finished) if position >= first]
+            if 2 * sum(self._visits.tokens[position] for position in since) <= self._room.left:
+                self._room.take(since)
         if lasting and (ranking := self._ranking):
             lasting.sort(key=lambda own: -ranking.scores[own.talk + own.steps].max())
         for exchange in lasting:
@@ -176,6 +186,15 @@ class _Choice:
             said = " ".join(self._visits.turns[position].text for position in exchange.talk)
             for position in exchange.steps:
                 self._room.take_short(position, _SHORT_RESULT * 2, said)
+
+    def _talk_since(self, *positions: int) -> Iterator[int]:
+        """From each of these turns' exchanges to the end of its visit, newest first."""
+        for position in sorted(positions, reverse=True):
+            visit = next(visit for visit in reversed(self._visits.all) if visit.start <= position)
+            for exchange in reversed(visit.exchanges):
+                yield from reversed(exchange.talk)
+                if position in exchange.talk or position in exchange.steps:
+                    break
 
     def _talk(self, visits: Iterable[Visit]) -> Iterator[int]:
         """Newest first. A low caution leaves out the older replies."""

@@ -19,6 +19,7 @@ from memtrial.strategies.engine.registry import switched_off
 from memtrial.strategies.text.cues import asks, subject_terms
 from memtrial.strategies.text.dates import periods
 from memtrial.strategies.text.embedders import Vectors
+from memtrial.strategies.text.entities import entities
 from memtrial.strategies.text.search import Column, KeywordIndex
 from memtrial.strategies.text.words import fold, holds, terms
 
@@ -33,7 +34,9 @@ _PLANNED_AHEAD, _TOLD_AFTERWARDS = timedelta(days=1).total_seconds(), timedelta(
 # What each sign adds to a score, in standard deviations of the similarity.
 _KEYWORDS, _USER, _QUESTION, _NAMED = 0.5, 1.5, -0.5, 3.0
 _NEIGHBOURS = np.array([0.1, 0.15, 0, 0.15, 0.1], np.float32)
-_CLEAR_SIMILARITY, _CLEAR_SHARE_OF_WORDS, _CLEAR_TERMS = 0.7, 0.8, 3
+_CLEAR_SIMILARITY, _CLEAR_SHARE_OF_WORDS, _CLEAR_TERMS = 0.7, 0.8, 4
+_RARE = 4
+"""A name that a question asks about is a clear match in so few turns."""
 _SAME_SUBJECT, _SAME_ANSWER = 0.3, 0.5
 _LEAST_CANDIDATES = 20
 _NAMED_LINE = re.compile(r"([^\W\d_]{2,20}): ")
@@ -128,7 +131,11 @@ class Hybrid(Strategy):
         if "date" in on:
             scores += _NAMED * self._in_named_period(query)
         is_close = (similarity > _CLEAR_SIMILARITY) | (keywords.own > _CLEAR_SHARE_OF_WORDS * keywords.rarity)
-        return Ranking(scores, similarity, is_close & (len(wanted) >= _CLEAR_TERMS))
+        clear = is_close & (len(wanted) >= _CLEAR_TERMS)
+        for name in entities(subject) if asks(subject) and "keywords" in on else ():
+            holders = self._keywords.match(terms(name)).own > 0
+            clear |= holders & (0 < holders.sum() <= _RARE and not name.isdigit())
+        return Ranking(scores, similarity, clear)
 
     def later_statements(self, position: int) -> list[int]:
         """What may correct this turn: the user's later message that is most like it, and a reply's newest version."""

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from itertools import pairwise
 
 from memtrial.strategies.builtin.fusion.visits import Visits
 from memtrial.strategies.engine.selection import Excerpt, Selection, Stub
@@ -87,6 +88,10 @@ def matching_part(turn: Turn, about: str, most: float, count_tokens: TokenCounte
     if ranked and (listed := record_values(turn.text)):
         # What stands around the records, such as a warning, may bear on them all.
         ranked += [piece for piece in counts if piece not in listed]
+    else:
+        # The next sentence may be the exception.
+        following = dict(pairwise(counts)) if ranked else {}
+        ranked += [following[piece] for piece in ranked if piece in following]
     kept, tokens = list[str](), 0
     for piece in dict.fromkeys(ranked or counts):
         if tokens + (size := counts[piece] * count_tokens(piece)) > most:
