@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from memtrial.replay.folder.database import Database
 from memtrial.replay.models.prices import Price, Tariff
 from memtrial.schema.manifest import Arm, Manifest
-from memtrial.scoring.bill import REQUESTS, Cost, costs
+from memtrial.scoring.bill import REQUESTS
 from memtrial.scoring.calls import Calls, Log
+from memtrial.scoring.costs import Cost, costs
 from memtrial.scoring.replayed import Replayed, read_replayed, sized_cases
 from memtrial.strategies import Turn
 

@@ -16,8 +16,9 @@ from memtrial.schema.summary import LatencySample, LoadRow, Row, Summary
 from memtrial.scoring import statistics
 from memtrial.scoring.answers import answer_summary, scored_answers
 from memtrial.scoring.before_after import ScoreSums, Totals, choose_pair, compare
-from memtrial.scoring.bill import Bill, costs
+from memtrial.scoring.bill import Bill
 from memtrial.scoring.calls import Log, transcript_of
+from memtrial.scoring.costs import costs
 from memtrial.scoring.kinds import ByKind
 from memtrial.scoring.recall import Score
 from memtrial.scoring.recorded import RecordedBill

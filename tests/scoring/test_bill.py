@@ -13,9 +13,10 @@ from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels, U
 from memtrial.schema.manifest import Arm
 from memtrial.schema.records import Record, Sizes
 from memtrial.schema.summary import Row
-from memtrial.scoring.bill import Bill, costs
+from memtrial.scoring.bill import Bill
 from memtrial.scoring.calibration import Counts, calibrate, goodness, never_sent, was_trimmed
 from memtrial.scoring.calls import Log
+from memtrial.scoring.costs import costs
 from memtrial.scoring.prompt_cache import shared_prefix
 from memtrial.scoring.recorded import RecordedBill
 from memtrial.scoring.replayed import Replayed

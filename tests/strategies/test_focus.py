@@ -112,7 +112,9 @@ def test_a_match_from_far_back_brings_the_later_statement_on_its_subject():
 
 
 def test_a_long_message_gives_its_matching_part():
-    minutes = "Nothing was decided. " * 200 + "The boiler costs 2,870 pounds. That excludes tax. " + "Tea was served. " * 200
+    minutes = (
+        "Nothing was decided. " * 200 + "The boiler costs 2,870 pounds. That excludes tax. " + "Tea was served. " * 200
+    )
     sent = prompt(chat(minutes, "Noted.", *TALK), "How much does the boiler cost?", budget=500)
     assert "2,870 pounds. That excludes tax." in sent and "Tea was" not in sent
 
