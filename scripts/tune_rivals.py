@@ -14,7 +14,7 @@ from pathlib import Path
 import memtrial
 from memtrial.running.grids import expand_grid
 from memtrial.schema.audit import MOST_REPAIRS
-from memtrial.schema.summary import Row
+from memtrial.schema.row import Row
 
 RESULT = Path(__file__).parent.parent / "results" / "rivals-tuning.json"
 GRIDS = {

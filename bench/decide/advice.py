@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from memtrial.decide.shipping import FREE_CHAT, saves_clearly
 from memtrial.replay.peers import OUTSIDE_PEERS, PEERS
 from memtrial.schema.labels import Labels
+from memtrial.schema.row import Row
 from memtrial.schema.settings import ModelSpec
-from memtrial.schema.summary import Row, Summary, rows_by_name
+from memtrial.schema.summary import Summary, rows_by_name
 from memtrial.schema.table import count, milliseconds, percent, signed
 from memtrial.scoring.bill import REQUESTS
 from memtrial.strategies.engine.registry import parse_spec

@@ -10,7 +10,7 @@ from memtrial.decide.shipping import LEAST_PROBES_WITH_FACTS, LEAST_SAVING, Limi
 from memtrial.replay.models.prices import Price
 from memtrial.replay.player import blueprint_of
 from memtrial.running.grids import expand_grid
-from memtrial.schema.summary import Row
+from memtrial.schema.row import Row
 from memtrial.strategies import Tuned
 from memtrial.strategies.builtin.compact import Compact
 from memtrial.strategies.builtin.compact.economy import USUAL_MINUTES, USUAL_WRITE

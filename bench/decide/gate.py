@@ -12,8 +12,9 @@ from pydantic import Field, NonNegativeFloat
 from memtrial.decide import gate_times
 from memtrial.schema.masking import masked
 from memtrial.schema.records import Timing
+from memtrial.schema.row import LatencySample, Row
 from memtrial.schema.settings import Strict, read_toml
-from memtrial.schema.summary import LatencySample, Row, Summary, differences, rows_by_name, unsteady
+from memtrial.schema.summary import Summary, differences, rows_by_name, unsteady
 from memtrial.schema.table import ABSENT, count, percent, signed, span
 from memtrial.strategies.errors import MemtrialError
 

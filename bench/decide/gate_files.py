@@ -18,8 +18,9 @@ from memtrial.decide.shipping import Limits
 from memtrial.replay.folder.files import read_summary, write_summary, write_whole
 from memtrial.running.runner import execute
 from memtrial.schema.options import flag
+from memtrial.schema.row import Row
 from memtrial.schema.settings import Settings
-from memtrial.schema.summary import Row, Summary, rows_by_name
+from memtrial.schema.summary import Summary, rows_by_name
 
 _BILL_HEADROOM = 1.05
 

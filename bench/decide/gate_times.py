@@ -9,7 +9,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from memtrial.schema.records import Work
-from memtrial.schema.summary import LatencySample
+from memtrial.schema.row import LatencySample
 from memtrial.scoring import statistics
 
 Samples = Sequence[LatencySample]

@@ -11,8 +11,9 @@ from memtrial.decide.lower_limits import Tried
 from memtrial.decide.shipping import FREE_CHAT, Limits, label_command, misses, saves_clearly, shortfall
 from memtrial.schema import defaults
 from memtrial.schema.labels import Labels
+from memtrial.schema.row import Row
 from memtrial.schema.settings import Strict
-from memtrial.schema.summary import Row, Summary, rows_by_name
+from memtrial.schema.summary import Summary, rows_by_name
 from memtrial.schema.table import count, percent, signed, span
 from memtrial.strategies.errors import MemtrialError
 

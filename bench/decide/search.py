@@ -25,8 +25,8 @@ from memtrial.running.runner import execute
 from memtrial.schema.dialogue import Case
 from memtrial.schema.manifest import digest
 from memtrial.schema.options import ReplayOptions, options_of
+from memtrial.schema.row import Row
 from memtrial.schema.settings import Settings
-from memtrial.schema.summary import Row
 from memtrial.schema.table import counted, percent
 from memtrial.scoring.calls import transcript_of
 from memtrial.strategies import Services

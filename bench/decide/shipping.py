@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from memtrial.schema import defaults
 from memtrial.schema.manifest import CorpusInfo
-from memtrial.schema.summary import Row
+from memtrial.schema.row import Row
 from memtrial.schema.table import milliseconds, percent
 
 LEAST_DIALOGUES = 5

@@ -8,7 +8,7 @@ import msgspec
 from memtrial.replay.folder.files import SCHEMA, read_versioned
 from memtrial.replay.folder.ownership import json_with, refuse_foreign, write_files
 from memtrial.schema.masking import masked
-from memtrial.schema.summary import Row
+from memtrial.schema.row import Row
 from memtrial.strategies.errors import MemtrialError
 
 FILE_NAME = "search.json"

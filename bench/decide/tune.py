@@ -33,8 +33,9 @@ from memtrial.running.progress import Bars
 from memtrial.running.runner import execute
 from memtrial.schema import defaults
 from memtrial.schema.manifest import is_unlabelled_chat
+from memtrial.schema.row import Row
 from memtrial.schema.settings import Settings, Strict
-from memtrial.schema.summary import Decision, Row, Summary
+from memtrial.schema.summary import Decision, Summary
 from memtrial.schema.table import percent
 from memtrial.strategies.errors import MemtrialError
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from memtrial.schema.labels import Labels
-from memtrial.schema.summary import Recorded, Row, Summary
+from memtrial.schema.row import Row
+from memtrial.schema.summary import Recorded, Summary
 from memtrial.schema.table import Table, count, counted, dollars, percent, signed, span
 
 RECORDED = "(recorded)"

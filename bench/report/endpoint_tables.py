@@ -2,7 +2,8 @@
 
 from memtrial.report.bill_tables import SERVER_NOTE, has_server_bill, prices_note
 from memtrial.schema.labels import Labels
-from memtrial.schema.summary import ActionRow, Row, Summary
+from memtrial.schema.row import Row
+from memtrial.schema.summary import ActionRow, Summary
 from memtrial.schema.table import ABSENT, Table, count, dollars, milliseconds, percent
 
 

@@ -12,7 +12,8 @@ from memtrial.report.kinds import kind_tables
 from memtrial.schema import defaults
 from memtrial.schema.labels import Labels
 from memtrial.schema.records import MALFORMED
-from memtrial.schema.summary import Comparison, Row, Summary, unsteady
+from memtrial.schema.row import Row
+from memtrial.schema.summary import Comparison, Summary, unsteady
 from memtrial.schema.table import ABSENT, Table, count, counted, dollars, milliseconds, percent, signed, span
 from memtrial.scoring.before_after import CLAIM_RECALL, OVERFLOWS, SHARES, comparisons_of
 from memtrial.strategies.text.tokenizers import ESTIMATE

@@ -10,7 +10,8 @@ from memtrial.replay.folder.database import Database
 from memtrial.schema.dialogue import Case, reply_position
 from memtrial.schema.manifest import Manifest, digest
 from memtrial.schema.records import Answer
-from memtrial.schema.summary import ActionRow, Interval
+from memtrial.schema.row import Interval
+from memtrial.schema.summary import ActionRow
 from memtrial.scoring import statistics
 from memtrial.strategies import ToolCall, Turn
 from memtrial.strategies.messages.actions import as_step

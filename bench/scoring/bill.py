@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from memtrial.replay.models.prices import Price
 from memtrial.schema.dialogue import Dialogue
 from memtrial.schema.records import Timing
-from memtrial.schema.summary import Row
+from memtrial.schema.row import Row
 from memtrial.scoring import statistics
 from memtrial.scoring.calls import transcript_of
 from memtrial.scoring.costs import Cost

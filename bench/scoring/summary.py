@@ -12,7 +12,8 @@ from memtrial.replay.folder.files import SCHEMA
 from memtrial.replay.models.prices import Tariff
 from memtrial.schema.manifest import Arm, Manifest
 from memtrial.schema.records import Load, Timing
-from memtrial.schema.summary import LatencySample, LoadRow, Row, Summary
+from memtrial.schema.row import LatencySample, Row
+from memtrial.schema.summary import LoadRow, Summary
 from memtrial.scoring import statistics
 from memtrial.scoring.answers import answer_summary, scored_answers
 from memtrial.scoring.before_after import ScoreSums, Totals, choose_pair, compare

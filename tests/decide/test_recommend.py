@@ -8,7 +8,8 @@ from memtrial import MemtrialError
 from memtrial.decide.candidates import Candidate, finalists
 from memtrial.decide.recommend import Needs, decide, recommend
 from memtrial.schema.manifest import CorpusInfo
-from memtrial.schema.summary import Decision, Row, Summary
+from memtrial.schema.row import Row
+from memtrial.schema.summary import Decision, Summary
 
 UNMEASURED = ("error", "memory_tokens", "prompt_tokens", "irrelevant_ratio", "invalid_prompts", "memory_p50_ms")
 

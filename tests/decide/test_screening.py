@@ -5,7 +5,7 @@ from msgspec import convert
 
 from memtrial.decide.candidates import Candidate, is_ruled_out, not_hopeless
 from memtrial.decide.shipping import Limits
-from memtrial.schema.summary import Row
+from memtrial.schema.row import Row
 
 LIMITS = Limits(0.98)
 REQUIRED = (

@@ -12,7 +12,7 @@ from memtrial.replay.models.prices import FREE, Price, Tariff
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels, Usage
 from memtrial.schema.manifest import Arm
 from memtrial.schema.records import Record, Sizes
-from memtrial.schema.summary import Row
+from memtrial.schema.row import Row
 from memtrial.scoring.bill import Bill
 from memtrial.scoring.calibration import Counts, calibrate, goodness, never_sent, was_trimmed
 from memtrial.scoring.calls import Log
