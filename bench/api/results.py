@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from memtrial.report.figure import Plot
-    from memtrial.report.plots import Data
+    from memtrial.report.plots.data import PlotData
 
 _MISSES_IN_A_REPORT = 5
 _QUOTING_COLUMNS = ("question", "answer", "gold", "reply", "recorded")
@@ -262,7 +262,7 @@ class Run:
             yield from all_replayed(self._manifest, database)
 
     def _worst_misses(self, arm: Arm, limit: int) -> list[str]:
-        from memtrial.report.plots import worst_misses
+        from memtrial.scoring.frames import worst_misses
 
         return worst_misses(self.probes, arm.name, limit)
 
@@ -273,15 +273,15 @@ class Run:
                     return explain(read_replayed(self._manifest, database, arm, key, case), found, self._mask)
         raise MemtrialError(f"the run has no probe {probe!r}; `memtrial export` lists them in probes.csv")
 
-    def _plot_data(self) -> "Data":
-        from memtrial.report.plots import Data
+    def _plot_data(self) -> "PlotData":
+        from memtrial.report.plots.data import PlotData
         from memtrial.report.style import Look
 
         budgets = (self._arm(None).budget, None)
         detailed = [arm.name for arm in self._arms.values() if arm.budget in budgets]
         look = Look.of([replace(arm, name=masked(arm.name), spec=masked(arm.spec)) for arm in self._manifest.arms])
         title = masked(self._manifest.corpus.title)
-        return Data(title, look, self._label, self.summary, self.probes, self.timings, detailed, self._tried)
+        return PlotData(title, look, self._label, self.summary, self.probes, self.timings, detailed, self._tried)
 
 
 def _labelled(summary: Summary, labels: Mapping[str, str | type]) -> Summary:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from memtrial.schema.row import METRICS
 from memtrial.schema.summary import Summary, differences, rows_by_name
 from memtrial.schema.table import ABSENT, Table, count, dollars, milliseconds, percent, signed
 
@@ -17,6 +18,7 @@ _FIGURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "irrelevant_ratio": ("irrelevant ratio", percent),
     "ttft_p50_ms": ("TTFT p50, ms", milliseconds),
     "ttft_p95_ms": ("TTFT p95, ms", milliseconds),
+    **{name: (metric.heading, metric.spell) for name, metric in METRICS.items() if metric.heading},
 }
 
 

@@ -1,6 +1,7 @@
 """The table of all strategies and the before/after table, from a summary."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from memtrial.report.kinds import kind_tables
 from memtrial.schema import defaults
 from memtrial.schema.labels import Labels
 from memtrial.schema.records import MALFORMED
-from memtrial.schema.row import Row
+from memtrial.schema.row import METRICS, Row
 from memtrial.schema.summary import Comparison, Summary, unsteady
 from memtrial.schema.table import ABSENT, Table, count, counted, dollars, milliseconds, percent, signed, span
 from memtrial.scoring.before_after import CLAIM_RECALL, OVERFLOWS, SHARES, comparisons_of
@@ -111,6 +112,7 @@ def strategies_table(summary: Summary) -> Table:
     }
     if any(row.budget_exceeded for row in rows):
         columns["Over\nbudget"] = lambda row: percent(row.budget_exceeded)
+    columns |= {metric.heading: partial(_metric, name) for name, metric in METRICS.items() if metric.heading}
     if summary.models["reader"] and any(row.timed for row in rows):
         columns["TTFT\np50 ms"] = _ttft
         columns["TTFT\np95 ms"] = lambda row: milliseconds(row.ttft_p95_ms)
@@ -123,6 +125,10 @@ def strategies_table(summary: Summary) -> Table:
         counts += f", {with_facts:,} with facts"
     cells = [[cell(row) for cell in columns.values()] for row in rows]
     return Table(f"{summary.corpus.title}: {counts}", list(columns), cells, [*_notes(summary), *_warnings(summary)])
+
+
+def _metric(name: str, row: Row) -> str:
+    return METRICS[name].spell(getattr(row, name))
 
 
 def _own_tokens(row: Row) -> str:

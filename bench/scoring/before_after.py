@@ -10,12 +10,12 @@ from memtrial.schema.defaults import is_control
 from memtrial.schema.records import Timing
 from memtrial.schema.summary import Comparison, Line, Summary, rows_by_name
 from memtrial.scoring import statistics
-from memtrial.scoring.recall import Score
+from memtrial.scoring.replayed import MEASURED
 from memtrial.scoring.statistics import Clustered, Estimate, Floats
 from memtrial.strategies.errors import MemtrialError
 
 Totals = dict[str, Clustered]
-"""By the name of a `Score` field, or of one of `BILLS`."""
+"""By a name in `MEASURED` or `BILLS`."""
 CLAIMS = {"ttft_p50_ms": -0.50, "irrelevant_ratio": -0.71, "total_tokens": -0.40}
 """The changes that write-ups claim for moving from a full buffer to layered memory."""
 CLAIM_RECALL = 0.95
@@ -34,8 +34,8 @@ class ScoreSums:
         self._sums: dict[str, Floats] = {}
         self._counts: dict[str, Floats] = {}
 
-    def add(self, transcript: str, dialogue_scores: Sequence[Score]) -> None:
-        scores = np.array(dialogue_scores, dtype=float).reshape(-1, len(Score._fields))
+    def add(self, transcript: str, dialogue_scores: Sequence[list[float]]) -> None:
+        scores = np.array(dialogue_scores, dtype=float).reshape(-1, len(MEASURED))
         measured = ~np.isnan(scores)
         self._sums[transcript] = self._sums.get(transcript, 0) + scores.sum(axis=0, where=measured)
         self._counts[transcript] = self._counts.get(transcript, 0) + measured.sum(axis=0, dtype=float)
@@ -44,7 +44,7 @@ class ScoreSums:
         if not self._sums:
             return {}
         sums, counts = np.array(list(self._sums.values())), np.array(list(self._counts.values()))
-        return {field: Clustered(sums[:, index], counts[:, index]) for index, field in enumerate(Score._fields)}
+        return {field: Clustered(sums[:, index], counts[:, index]) for index, field in enumerate(MEASURED)}
 
 
 def choose_pair(names: Sequence[str], before: str | None, after: str | None) -> tuple[str, str] | None:

@@ -11,8 +11,7 @@ from msgspec import structs
 from memtrial.schema.dialogue import question
 from memtrial.schema.records import Timing
 from memtrial.schema.summary import Summary
-from memtrial.scoring.recall import Score
-from memtrial.scoring.replayed import Replayed
+from memtrial.scoring.replayed import MEASURED, Replayed
 
 _PROBE_COLUMNS = ["strategy", "dialogue", "probe", "question", "kind", "status", "history_turns", "history_tokens"]
 
@@ -37,13 +36,13 @@ def probes_frame(replays: Iterable[Replayed]) -> pd.DataFrame:
     for replayed in replays:
         dialogue = replayed.case.dialogue
         history_tokens = [0, *accumulate(replayed.sizes.turns)]
-        for probe, score in zip(dialogue.probes, replayed.scores(), strict=True):
+        for probe, values in zip(dialogue.probes, replayed.measured(replayed.scores()), strict=True):
             labels = replayed.case.labels[probe.id]
             # A fact of the newest step counts as one turn back.
             age = max((max(1, probe.at - max(fact.turns)) for fact in labels.facts), default=None)
             where = (replayed.arm.name, dialogue.id, probe.id, question(dialogue, probe), labels.kind, labels.status)
-            rows.append((*where, probe.at, history_tokens[probe.at], len(labels.facts), age, *score))
-    frame = pd.DataFrame(rows, columns=[*_PROBE_COLUMNS, "facts", "evidence_age", *Score._fields])
+            rows.append((*where, probe.at, history_tokens[probe.at], len(labels.facts), age, *values))
+    frame = pd.DataFrame(rows, columns=[*_PROBE_COLUMNS, "facts", "evidence_age", *MEASURED])
     return frame.astype({"evidence_age": float})
 
 
@@ -60,3 +59,14 @@ def kinds_frame(summary: Summary) -> pd.DataFrame:
     ]
     frame = pd.DataFrame(rows, columns=["corpus", "strategy", "kind", "figure", "probes", "value", "low", "high"])
     return frame.astype({"low": float, "high": float})
+
+
+def worst_misses(probes: pd.DataFrame, strategy: str, limit: int) -> list[str]:
+    """The stale probes, then those with the lowest recall: each question once, and one from each dialogue first."""
+    missed = probes[(probes["strategy"] == strategy) & (probes["evidence_recall"] < 1)]
+    ordered = missed.assign(stale=missed["stale_prompts"] > 0).sort_values(
+        ["stale", "evidence_recall", "facts"], ascending=[False, True, False], kind="stable"
+    )
+    ordered = ordered.drop_duplicates("question")
+    spread = ordered.assign(repeat=ordered.groupby("dialogue").cumcount()).sort_values("repeat", kind="stable")
+    return list(spread["probe"].head(limit))

@@ -9,9 +9,13 @@ from memtrial.replay.folder.database import Database
 from memtrial.schema.dialogue import Case, Fact, current_positions, reply_position
 from memtrial.schema.manifest import Arm, Manifest
 from memtrial.schema.records import Record, Sizes, Timing
+from memtrial.schema.row import METRICS
 from memtrial.scoring.facts import FactFinder
 from memtrial.scoring.recall import Score, score_dialogue
 from memtrial.strategies.errors import MemtrialError
+
+MEASURED = tuple(dict.fromkeys([*Score._fields, *METRICS]))
+"""The figures that each probe has."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,12 @@ class Replayed:
 
     def scores(self) -> list[Score]:
         return list(score_dialogue(self.case, self.sizes, self.records, self._finder))
+
+    def measured(self, scores: list[Score]) -> Iterator[list[float]]:
+        """For each probe, its value of each of `MEASURED`."""
+        for probe, record, score in zip(self.case.dialogue.probes, self.records, scores, strict=True):
+            labels = self.case.labels[probe.id]
+            yield [METRICS[name].of(record, labels) if name in METRICS else getattr(score, name) for name in MEASURED]
 
     def cut_from_newest_step(self, number: int) -> set[int]:
         """The current turns of a model call that a peer shortened or dropped."""

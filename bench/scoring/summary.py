@@ -12,7 +12,7 @@ from memtrial.replay.folder.files import SCHEMA
 from memtrial.replay.models.prices import Tariff
 from memtrial.schema.manifest import Arm, Manifest
 from memtrial.schema.records import Load, Timing
-from memtrial.schema.row import LatencySample, Row
+from memtrial.schema.row import METRICS, LatencySample, Row
 from memtrial.schema.summary import LoadRow, Summary
 from memtrial.scoring import statistics
 from memtrial.scoring.answers import answer_summary, scored_answers
@@ -21,9 +21,8 @@ from memtrial.scoring.bill import Bill
 from memtrial.scoring.calls import Log, transcript_of
 from memtrial.scoring.costs import costs
 from memtrial.scoring.kinds import ByKind
-from memtrial.scoring.recall import Score
 from memtrial.scoring.recorded import RecordedBill
-from memtrial.scoring.replayed import all_timings, read_replayed, sized_cases
+from memtrial.scoring.replayed import MEASURED, all_timings, read_replayed, sized_cases
 
 _PATHS = ("prices", "reader_prompt", "judge_prompt")
 _WITH_INTERVALS = {
@@ -36,6 +35,7 @@ _WITH_INTERVALS = {
     "evidence_precision": 1.0,
     "name_recall": 1.0,
     "line_recall": 1.0,
+    **{name: metric.highest for name, metric in METRICS.items() if metric.highest is not None},
 }
 
 
@@ -56,7 +56,7 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
         for arm in healthy:
             replayed = read_replayed(manifest, database, arm, key, case)
             scores = replayed.scores()
-            sums[arm.name].add(transcripts[-1], scores)
+            sums[arm.name].add(transcripts[-1], list(replayed.measured(scores)))
             for probe, score in zip(case.dialogue.probes, scores, strict=True):
                 kinds.add(arm.name, case.labels[probe.id].kind, transcripts[-1], evidence_recall=score.evidence_recall)
             bills[arm.name].add(case.dialogue, costs(replayed, scores, tariff, calls))
@@ -129,7 +129,7 @@ def _row(arm: Arm, totals: Totals, timings: Sequence[Timing]) -> Row:
     ttft = [timing.ttft_ms or 0.0 for timing in completed]
     if completed:
         intervals["ttft_p50_ms"] = statistics.median(ttft, [timing.dialogue for timing in completed]).interval
-    means: dict[str, Any] = {figure: totals[figure].mean if totals.get(figure) else None for figure in Score._fields}
+    means: dict[str, Any] = {figure: totals[figure].mean if totals.get(figure) else None for figure in MEASURED}
     return Row(
         strategy=arm.spec,
         name=arm.name,

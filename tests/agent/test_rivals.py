@@ -17,7 +17,7 @@ import memtrial
 from memtrial.corpora.probes import derived_case
 from memtrial.replay.contexts import measure_sizes
 from memtrial.replay.player import blueprint_of, start_player
-from memtrial.report.plots import uncrossed
+from memtrial.report.plots.trade_offs import uncrossed
 from memtrial.schema.dialogue import Case, Dialogue, Probe
 from memtrial.scoring.prompt_cache import shared_prefix
 from memtrial.scoring.repairs import Repairs

@@ -6,7 +6,7 @@ from helpers import chat, cli, context_of
 
 import memtrial
 from memtrial.report.explain import explain
-from memtrial.report.plots import pareto
+from memtrial.report.plots.data import pareto
 from memtrial.running.grids import expand_grid
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
 from memtrial.schema.manifest import Arm
