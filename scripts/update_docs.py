@@ -63,14 +63,11 @@ def parameters(group: str = "") -> str:
 
 
 def gate_trials() -> str:
-    cells = []
-    for trial in summary("gate-trials")["trials"]:
-        least, median, most = (f"{change:+.1f}".replace("-", "−") for change in trial["change"].values())
-        change = median + (" pt" if trial["figure"] == "recall" else "%") + f" ({least} to {most})" * (least != most)
-        counts = (str(trial[key]) for key in ("runs", "failed", "too noisy"))
-        cells.append([trial["trial"], trial["figure"], *counts, change])
-    columns = ["Trial", "Check", "Runs", "Failed", "Too noisy", "Measured change: median (range)"]
-    return grid(Table("", columns, cells, text_columns=(0, 1)))
+    keys = ("trial", "figure", "runs", "failed", "too noisy")
+    cells = [[*(str(trial[key]) for key in keys), trial["change"]] for trial in summary("gate-trials")["trials"]]
+    return grid(
+        Table("", ["Trial", "Check", "Runs", "Failed", "Too noisy", "Median change"], cells, text_columns=(0, 1))
+    )
 
 
 def derived_facts() -> str:

@@ -24,9 +24,12 @@ Outcome = Literal["ok", "FAIL", "too noisy", "not checked", "not measured"]
 TimeAgain = Callable[[Collection[str]], Iterable[list[Timing]]]
 """Further rounds of timing for the rows of these names. A `MemtrialError` says why there are none."""
 _MEMORY_TIME = "memory time"
+_RENEW = "renew the baseline to check it"
 _ROUNDING = 1e-9
 _FAULTS = ("malformed_prompts", "budget_exceeded", "provider_rules")
-_SHOWN_IF_ANY = ("llm_calls", "embed_calls", *_FAULTS)
+_PARTS = {"system_tokens": "the system prompt", "schema_tokens": "the tool schemas", "memory_tokens": "the history"}
+_SHOWN_IF_ANY = ("system_tokens", "schema_tokens", "llm_calls", "embed_calls", *_FAULTS)
+_NO_FACTS = "the prompts have changed, and the corpus has no facts to show what they lost"
 
 
 class Tolerance(Strict):
@@ -44,6 +47,7 @@ class Latency(Strict):
     tolerance_on_another_processor: NonNegativeFloat = 2.0
     floor_ms: NonNegativeFloat = 1.0
     when_noisy: Literal["error", "warn", "fail"] = "error"
+    """Committed files may say "fail", which is read as "error": noise is never a regression."""
 
 
 class Limits(Strict):
@@ -85,10 +89,15 @@ class Check:
 class Verdict:
     title: str
     checks: list[Check]
-    noise_fails: bool
 
     def fails(self, check: Check) -> bool:
-        return check.outcome in ("FAIL", "not checked") or (check.outcome == "too noisy" and self.noise_fails)
+        return check.outcome in ("FAIL", "not checked")
+
+    @property
+    def grown(self) -> list[str]:
+        """The parts of the prompt that grew by more than is allowed."""
+        failed = {check.figure for check in self.checks if check.outcome == "FAIL"}
+        return [part for figure, part in _PARTS.items() if _FIGURES[figure][0] in failed]
 
     @property
     def checked_time(self) -> bool:
@@ -108,6 +117,8 @@ def _dollars(value: float | None) -> str:
 
 
 _FIGURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
+    "system_tokens": ("system prompt tokens", count),
+    "schema_tokens": ("tool schema tokens", count),
     "memory_tokens": ("memory tokens", count),
     "prompt_tokens": ("prompt tokens", count),
     "total_tokens": ("total tokens", count),
@@ -145,14 +156,16 @@ def check_run(
     for name, old in accepted.items():
         checks += _deterministic(old, alike[name], config.tolerance)
         checks += filter(None, (memory[name], _ttft(old, own[name], allowed, spread, memory[name])))
+        if not gate_times.has_observe(old.latency) and gate_times.has_observe(own[name].latency):
+            checks.append(Check(name, "observe time", ABSENT, ABSENT, _RENEW, "", "not measured"))
         checks += _limits(own[name], config.limits.get(name, Limits()))
     # A regression is a verdict whatever else is unknown. A pass is not.
     if not any(check.outcome == "FAIL" for check in checks):
         if unchecked := _listed(checks, "not checked"):
             raise _incomparable(unchecked)
-        if settles and latency.when_noisy == "error" and (noisy := _listed(checks, "too noisy")):
+        if settles and latency.when_noisy != "warn" and (noisy := _listed(checks, "too noisy")):
             raise _too_noisy(noisy, allowed, tried)
-    return Verdict(run.corpus.title, checks, latency.when_noisy == "fail")
+    return Verdict(run.corpus.title, checks)
 
 
 def _settled(
@@ -225,11 +238,16 @@ def _deterministic(old: Row, new: Row, tolerance: Tolerance) -> Iterator[Check]:
     for figure, (label, spell) in _FIGURES.items():
         before, after = getattr(old, figure), getattr(new, figure)
         if figure == "evidence_recall" and before is None and after is None:
-            yield Check(new.name, label, ABSENT, ABSENT, "the corpus has no facts", "", "not measured")
+            if _sends_the_same(old, new):
+                yield Check(new.name, label, ABSENT, ABSENT, "the corpus has no facts", "", "not measured")
+            else:
+                yield Check(new.name, label, ABSENT, ABSENT, _NO_FACTS, "", "not checked")
+        if figure in _PARTS and before is None:
+            continue  # The prompt's tokens cover the parts that an older baseline doesn't hold.
         if (before is None and after is None) or (figure in _SHOWN_IF_ANY and not before and not after):
             continue
         if figure == "stale_prompts" and before is None:
-            yield Check(new.name, label, ABSENT, spell(after), "renew the baseline to check it", "", "not measured")
+            yield Check(new.name, label, ABSENT, spell(after), _RENEW, "", "not measured")
             continue
         if before is None or after is None:
             why = f"the {'baseline' if before is None else 'run'} has none"
@@ -244,6 +262,12 @@ def _deterministic(old: Row, new: Row, tolerance: Tolerance) -> Iterator[Check]:
         outcome: Outcome = "FAIL" if past > _ROUNDING else "ok"
         shown = signed(change, unit) if math.isfinite(change) else "new"
         yield Check(new.name, label, spell(before), spell(after), shown, signed(allowed, unit), outcome)
+
+
+def _sends_the_same(old: Row, new: Row) -> bool:
+    sizes = ((old.memory_tokens, new.memory_tokens), (old.prompt_tokens, new.prompt_tokens))
+    is_as_long = all(math.isclose(before or 0, now or 0) for before, now in sizes)
+    return is_as_long and old.history_digest in (None, new.history_digest)
 
 
 def _limits(row: Row, limits: Limits) -> Iterator[Check]:
@@ -271,18 +295,22 @@ def _limits(row: Row, limits: Limits) -> Iterator[Check]:
 def _memory_time(old: Row, new: Row, allowed: float, floor_ms: float) -> Check | None:
     if not old.latency:
         return None
-    if gate_times.has_work([*old.latency, *new.latency]):
-        slowdown = gate_times.of_work(old.latency, new.latency)
-        unit, ms = " ms", slowdown.now if slowdown else None
-    else:
-        slowdown = gate_times.of_elapsed(old.latency, new.latency)
-        unit, ms = "×", new.memory_p50_ms
-    if slowdown is None:
+    before: gate_times.Samples = old.latency
+    now: gate_times.Samples = new.latency
+    if gate_times.has_observe([*before, *now]):
+        before, now = gate_times.with_observe(before), gate_times.with_observe(now)
+    has_work = gate_times.has_work([*before, *now])
+    compare, unit = (gate_times.of_work, " ms") if has_work else (gate_times.of_elapsed, "×")
+    slowdown, least = compare(before, now), compare(before, gate_times.at_best(now))
+    if slowdown is None or least is None:
         return Check(new.name, _MEMORY_TIME, "", "", "the run timed other probes", "", "not checked")
     # Below the floor, a ratio measures the state of the processor's caches.
-    if (ms or 0) < floor_ms:
+    if (slowdown.now if has_work else new.memory_p50_ms or 0) < floor_ms:
         return _time_check(new.name, _MEMORY_TIME, slowdown, unit, allowed, "ok", f"under {floor_ms:g} ms")
-    return _time_check(new.name, _MEMORY_TIME, slowdown, unit, allowed, _outcome(slowdown, allowed))
+    outcome = _outcome(slowdown, allowed)
+    if outcome == "FAIL" and (_outcome(least, allowed) != "FAIL" or (has_work and least.now < floor_ms)):
+        outcome = "too noisy"
+    return _time_check(new.name, _MEMORY_TIME, slowdown, unit, allowed, outcome)
 
 
 def _ttft(old: Row, new: Row, allowed: float, spread: float, memory: Check | None) -> Check | None:
@@ -295,8 +323,10 @@ def _ttft(old: Row, new: Row, allowed: float, spread: float, memory: Check | Non
     # Contention slows short and long prompts unequally, which no number of probes averages out.
     outcome = _outcome(slowdown, allowed, spread)
     # TTFT is the memory's time and the reader's. If the reader has no more to read, the noise is its own.
-    if outcome == "too noisy" and memory and memory.outcome == "ok" and _reads_no_more(old, new):
-        return _time_check(new.name, "TTFT", slowdown, "×", allowed, "ok", "noisy; prompts and memory time held")
+    if outcome != "ok" and memory and memory.outcome != "FAIL" and _reads_no_more(old, new):
+        if outcome == "too noisy" and memory.outcome == "ok":
+            return _time_check(new.name, "TTFT", slowdown, "×", allowed, "ok", "noisy; prompts and memory time held")
+        outcome = "too noisy"
     return _time_check(new.name, "TTFT", slowdown, "×", allowed, outcome)
 
 

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median
 
 from msgspec.structs import replace
 
@@ -15,6 +15,12 @@ from memtrial.scoring import statistics
 Samples = Sequence[LatencySample]
 _LEAST_MS = 1e-3
 """A coarse clock reads 0, which has no logarithm."""
+_BUSY = 0.1
+"""The contention from which a machine counts as busy."""
+_BUSY_COMPUTING = 2.0
+"""How many times as long computing may take on a busy machine, whose caches are cold and whose cores are shared."""
+_BUSY_WAITING_MS = 20.0
+"""How long a call may wait there for its own threads to get a core."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,25 @@ class Slowdown:
 def has_work(samples: Samples) -> bool:
     """Not if an earlier version timed them."""
     return all(sample.work for sample in samples)
+
+
+def has_observe(samples: Samples) -> bool:
+    return all(sample.work_with_observe for sample in samples)
+
+
+def with_observe(samples: Samples) -> Samples:
+    return [replace(sample, work=sample.work_with_observe) for sample in samples]
+
+
+def at_best(samples: Samples) -> Samples:
+    """The least that the work could have taken, had other processes left the machine alone."""
+    if not samples or fmean(sample.work.contention if sample.work else 0 for sample in samples) < _BUSY:
+        return samples
+
+    def discounted(work: Work) -> Work:
+        return Work(work.cpu_ms / _BUSY_COMPUTING, max(0.0, work.wait_ms - _BUSY_WAITING_MS), work.reference_ms)
+
+    return [replace(sample, work=sample.work and discounted(sample.work)) for sample in samples]
 
 
 def of_work(baseline: Samples, run: Samples) -> Slowdown | None:

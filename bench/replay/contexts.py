@@ -1,6 +1,6 @@
 """The untimed pass: every arm at every probe."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NamedTuple
@@ -35,11 +35,12 @@ def replay_all(
 ) -> None:
     """Results are taken in the order of a serial run, so that the same failure is the first.
 
-    The manifest's tariff gains the price of each model that the calls name.
+    The manifest's tariff gains the price of each model that the calls name, and its `preamble` is filled in.
     """
     queue: deque[_Due] = deque()
     models: set[str] = set()
     portable = arms.portable() if workers else set()
+    preambles = Counter[str]()
 
     def finish(arm: Arm, key: str, case: Case, sent: Future[bytes | StrategyFailure | None] | None) -> None:
         outcome = workers.result(sent) if workers and sent else None
@@ -54,6 +55,9 @@ def replay_all(
 
     for key, case in database.cases():
         models.update(probe.model for probe in case.dialogue.probes if probe.model)
+        for system, calls in Counter(map(case.dialogue.system_at, case.dialogue.probes)).items():
+            preambles["system_tokens"] += calls * preamble_tokens(system, arms.shared.count_tokens)
+            preambles["schema_tokens"] += calls * preamble_tokens(case.dialogue.tools, arms.shared.count_tokens)
         if not database.has(manifest.sizes_series, key):
             database.put(
                 manifest.sizes_series,
@@ -71,6 +75,7 @@ def replay_all(
                 finish(*queue.popleft())
     while queue:
         finish(*queue.popleft())
+    manifest.preamble = {part: tokens / manifest.corpus.probes for part, tokens in preambles.items()}
     manifest.tariff = PriceTable(arms.shared.settings).tariff(models).model_dump(mode="json")
 
 
@@ -84,11 +89,16 @@ def _replay_here(arms: Arms, arm: Arm, case: Case) -> bytes | StrategyFailure:
         arms.shared.models.store.clear()
 
 
+def preamble_tokens(text: str, count_tokens: TokenCounter) -> int:
+    """The size of a system prompt or of the tool schemas."""
+    return count_tokens(text) + MESSAGE_OVERHEAD if text else 0
+
+
 def measure_sizes(case: Case, count_tokens: TokenCounter, *, dates: bool = False) -> Sizes:
     dialogue = case.dialogue
 
     def preamble(system: str) -> int:
-        return sum(count_tokens(text) + MESSAGE_OVERHEAD for text in (system, dialogue.tools) if text)
+        return preamble_tokens(system, count_tokens) + preamble_tokens(dialogue.tools, count_tokens)
 
     return Sizes(
         [turn_tokens(turn, count_tokens, dates=dates) for turn in dialogue.turns],

@@ -5,7 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import AnyMessage, SystemMessage, ToolMessage
+from langgraph.pregel import Pregel
 
+from memtrial.replay.contexts import preamble_tokens
+from memtrial.replay.peers.agent import AgentPeer
 from memtrial.replay.peers.attribution import Attributor
 from memtrial.replay.peers.middleware import ConversationPeer, MiddlewarePeer
 from memtrial.replay.peers.peer import QUOTED, MessageReader, Peer
@@ -18,7 +21,6 @@ from memtrial.strategies.adapters.threads import ThreadConversation
 from memtrial.strategies.engine.conversation import Conversation
 from memtrial.strategies.engine.core import Loop
 from memtrial.strategies.engine.history import History
-from memtrial.strategies.engine.services import MESSAGE_OVERHEAD
 from memtrial.strategies.messages.langchain import to_message
 
 
@@ -52,7 +54,9 @@ class PeerPlayer:
     def record(self, probe: Probe) -> Record:
         self.observe_until(probe.at)
         observe_usage = self.services.take_usage()
-        sent = self.prompt(probe)
+        sent, tools = self.prompt(probe), self._dialogue.tools
+        if isinstance(self._peer, AgentPeer):
+            self._system, tools = sent[0].text if self._peer.has_system_prompt else "", self._peer.schemas
         found = self._attributor.attribute(sent, self._system, probe.current, self._loop.pinned(probe.current))
         found.note_newest_step(probe.current, current_positions(self._dialogue, probe))
         over_budget = self.services.budget is not None and found.memory_tokens > self.services.budget
@@ -61,10 +65,11 @@ class PeerPlayer:
         faults = self._checker.faults(
             identified, probe.current, found.positions, has_question=found.has_question, over_budget=over_budget
         )
-        schemas = self.services.count_tokens(self._dialogue.tools) + MESSAGE_OVERHEAD if self._dialogue.tools else 0
-        return Record(
-            found.context, observe_usage, self.services.take_usage(), faults, found.sent, found.fixed_tokens + schemas
-        )
+        system, schemas = (preamble_tokens(text, self.services.count_tokens) for text in (self._system, tools))
+        usage = self.services.take_usage()
+        if isinstance(self._peer, AgentPeer):
+            usage |= {"system_tokens": system, "schema_tokens": schemas}
+        return Record(found.context, observe_usage, usage, faults, found.sent, found.fixed_tokens + schemas)
 
     def _send(self, current: list[Turn]) -> list[Turn]:
         self._asked_at = len(self._messages)
@@ -84,6 +89,8 @@ def _as_peer(made: Any, services: Services, system: str) -> Peer:
     if isinstance(made, Conversation):
         # One for each dialogue, which puts no cache marks into LangChain's messages.
         return ConversationPeer(made if is_subclassed(made) else ThreadConversation(made._config), services)
+    if isinstance(made, Pregel):
+        return AgentPeer(made, services)
     return made if isinstance(made, Peer) else MiddlewarePeer(made, services, system)
 
 

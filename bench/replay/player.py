@@ -104,7 +104,8 @@ def _is_middleware(made: object) -> bool:
 
 
 def is_peer(made: object) -> bool:
-    return isinstance(made, Peer) or _is_middleware(made) or config_of(made) is not None
+    is_graph = hasattr(made, "get_subgraphs")
+    return isinstance(made, Peer) or is_graph or _is_middleware(made) or config_of(made) is not None
 
 
 class AnyPlayer(Protocol):

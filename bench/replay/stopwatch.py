@@ -17,20 +17,26 @@ _FOR_THREADS = 4
 class Stopwatch:
     def __init__(self) -> None:
         self._calls: list[Work] = []
+        self._elapsed = self._taken = 0.0
 
     @contextmanager
     def call(self) -> Iterator[None]:
+        began, computed = time.perf_counter(), time.thread_time()
         reference_ms = _reference_ms()
+        # The reference never waits, so on any system the rest of its time went to other processes.
+        self._taken += time.perf_counter() - began - (time.thread_time() - computed)
         queued, sleeps = _queued_seconds(), _sleeps()
         process, cpu, started = time.process_time(), time.thread_time(), time.perf_counter()
         yield
         elapsed, cpu = time.perf_counter() - started, time.thread_time() - cpu
-        waited = 0.0
+        waited, queued = 0.0, _queued_seconds() - queued
         # A call that never slept has waited for no server and no thread, whatever a hypervisor took from it.
         if sleeps is None or _sleeps() != sleeps:
             threads = max(0.0, time.process_time() - process - cpu)
-            waited = max(0.0, elapsed - cpu - (_queued_seconds() - queued) - threads * _FOR_THREADS)
+            waited = max(0.0, elapsed - cpu - queued - threads * _FOR_THREADS)
             cpu += threads
+        self._taken += queued
+        self._elapsed += time.perf_counter() - began - waited
         self._calls.append(Work(cpu * 1000, waited * 1000, reference_ms))
 
     @property
@@ -43,6 +49,7 @@ class Stopwatch:
             fmean(call.cpu_ms for call in self._calls),
             fmean(call.wait_ms for call in self._calls),
             fmean(call.reference_ms for call in self._calls),
+            max(0.0, self._taken / self._elapsed) if self._elapsed else 0.0,
         )
 
 

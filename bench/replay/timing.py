@@ -27,7 +27,8 @@ from memtrial.strategies.engine.prompt import assemble
 from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.text.tokenizers import TokenCounter
 
-_OBSERVED_ON_THE_CLOCK = 2  # turns
+_NEW_AT_A_FIRST_CALL = 2
+"""The turns that are observed on the clock where no earlier call shows which are new."""
 _CALLS_OF_WORK = 8
 """A memory's own work is the mean over a timed call and the next ones, which cost no further replay."""
 REFERENCE_PROMPT = [Turn("reference", "user", "Count on from here: " + " ".join(map(str, range(40))))]
@@ -91,7 +92,7 @@ class _Walk:
     def time(self, numbers: range, reader: Reader | None) -> Timing:
         """The request at the first of these probes, and the memory's work at them all."""
         probe, *following = (self._dialogue.probes[number] for number in numbers)
-        settings, stopwatch = self._arms.shared.settings, Stopwatch()
+        settings, stopwatch, observing = self._arms.shared.settings, Stopwatch(), Stopwatch()
         request, primed = timed_request(self._dialogue, settings.reply_tokens), True
         if reader and settings.mode == "conversational" and numbers.start:
             # The request before this one leaves the reader's cache as a live conversation would.
@@ -102,12 +103,8 @@ class _Walk:
             # A memory may put work off until a call needs it. Only what is new since the last call is this call's.
             self._observe_until(previous.at, previous)
             self._prompt(previous)
-        newest = min(_OBSERVED_ON_THE_CLOCK, probe.at - self._observed)
-        self._observe_until(probe.at - newest, probe)
+        observe_ms = self._observe_new(numbers.start, observing)
         with on_the_clock(self._arms):
-            started = time.perf_counter()
-            self._observe_until(probe.at, probe)
-            observe_ms = _ms_since(started) / newest if newest else None
             with stopwatch.call():
                 arrived = time.perf_counter()
                 messages = self._prompt(probe)
@@ -116,18 +113,31 @@ class _Walk:
             timing = _with_reply(timing, arrived, reader, replace(request, messages=messages))
         if not primed:
             timing = replace(timing, status="failed", ttft_ms=None, error="the request before it failed")
-        for later in following:
-            self._observe_until(later.at, later)
+        for number, later in enumerate(following, numbers.start + 1):
+            self._observe_new(number, observing)
             with on_the_clock(self._arms), stopwatch.call():
                 self._prompt(later)
-        work = stopwatch.mean
+        work, observed = stopwatch.mean, observing.mean
         return replace(
             timing,
             reference_ms=stopwatch.first.reference_ms,
             work_cpu_ms=work.cpu_ms,
             work_wait_ms=work.wait_ms,
             work_reference_ms=work.reference_ms,
+            contention=max(work.contention, observed.contention),
+            observe_cpu_ms=observed.cpu_ms,
+            observe_wait_ms=observed.wait_ms,
         )
+
+    def _observe_new(self, number: int, stopwatch: Stopwatch) -> float | None:
+        """Times the turns since the call before, which this call waits for. Returns the milliseconds for one."""
+        probe, previous = self._dialogue.probes[number], self._call_before(number)
+        start = max(self._observed, previous.at if previous else probe.at - _NEW_AT_A_FIRST_CALL)
+        self._observe_until(start, probe)
+        with on_the_clock(self._arms), stopwatch.call():
+            started = time.perf_counter()
+            self._observe_until(probe.at, probe)
+            return _ms_since(started) / (probe.at - start) if probe.at > start else None
 
     def _call_before(self, number: int) -> Probe | None:
         """The previous probe or, where a user has spoken since, the call that answered them."""

@@ -23,16 +23,18 @@ def headline(verdict: Verdict) -> str:
     noisy = sum(check.outcome == "too noisy" for check in verdict.checks)
     unchecked = sum(check.outcome == "not checked" for check in verdict.checks)
     unmeasured = sum(check.outcome == "not measured" for check in verdict.checks)
+    lacks_facts = any(check.figure == "recall" and check.outcome == "not measured" for check in verdict.checks)
     return (
         f"Gate {'passed' if verdict.passed else 'FAILED'} on {verdict.title}: "
         f"{failed} of {len(verdict.checks) - unmeasured} checks found a regression."
+        + (f" What grew: {', '.join(verdict.grown)}." if verdict.grown else "")
         + (
             f" The machine was too noisy to tell on {noisy}; a new baseline with a larger --timed helps."
             if noisy
             else ""
         )
         + (f" {unchecked} could not be made." if unchecked else "")
-        + (" Recall was NOT checked: the corpus has no facts, so a memory that forgets would pass." * bool(unmeasured))
+        + (" Recall was NOT checked: the corpus has no facts, but the prompts are unchanged." * lacks_facts)
         + ("" if verdict.checked_time else f" {_UNTIMED}")
     )
 

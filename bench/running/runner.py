@@ -27,6 +27,7 @@ from memtrial.running.answering import Asked, act_all, answer_all, choose, with_
 from memtrial.running.pricing import with_price_and_tokenizer
 from memtrial.running.progress import Bars
 from memtrial.running.prompts import Prompts
+from memtrial.running.replacements import replacements
 from memtrial.running.retiming import code_digest
 from memtrial.running.staging import stage_corpus
 from memtrial.schema.manifest import CorpusInfo, Manifest, digest
@@ -175,6 +176,7 @@ def _plan(settings: Settings, corpus: CorpusInfo, arms: Arms, sample: list[Sampl
         manifest.settings["store"],
         settings.mode,
         settings.reply_tokens,
+        replacements(settings),
     ]
     timed = [settings.timed, settings.timed_at, settings.timed_pair and [settings.before, settings.after]]
     manifest.timings_series = digest(["timings", corpus.hash, timed, series, conditions])

@@ -13,6 +13,7 @@ from memtrial.corpora.corpus import TUNING_DATA, open_corpus
 from memtrial.corpora.model_facts import LABELLED
 from memtrial.logs.reader import Advance
 from memtrial.replay.folder.database import Database
+from memtrial.running.replacements import replacements
 from memtrial.schema.dialogue import Case, Mark, Usage, current_positions, question
 from memtrial.schema.manifest import CorpusInfo, Unit
 from memtrial.schema.settings import Settings
@@ -26,8 +27,11 @@ _QUESTIONS_FOR_THE_LANGUAGE = 20
 def stage_corpus(
     settings: Settings, database: Database, chat: Chat | None, advance: Advance | None = None
 ) -> CorpusInfo:
+    replaced = replacements(settings)
     corpus, survey = open_corpus(settings, chat, advance=advance), _Survey()
-    database.stage_cases(survey.passing(corpus.cases))
+    # The hash is of the log as it was written, so that a new system prompt doesn't make it another corpus.
+    cases = survey.passing(corpus.cases)
+    database.stage_cases(replace(case, dialogue=replace(case.dialogue, **replaced)) for case in cases)
     counts = [probes for _, probes in database.probe_counts()]
     if not sum(counts) and survey.per_call and survey.has_user_turns:
         if settings.per == "call":

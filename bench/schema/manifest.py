@@ -108,6 +108,8 @@ class Manifest:
     """A digest of the strategies' source and libraries."""
     capped_buffer: str | None = None
     """The arm that was added because `buffer` overflows the reader."""
+    preamble: dict[str, float] = field(default_factory=dict)
+    """The `system_tokens` and `schema_tokens` of a mean call, for every strategy but an agent, which has its own."""
     reused: int = 0
     """Replays and timed rounds that an earlier start of the same run had finished."""
     status: Literal["unfinished", "finished", "failed"] = "unfinished"

@@ -131,6 +131,8 @@ class ReplayOptions(_Prices):
 class RunOptions(ReplayOptions, CorpusOptions):
     """With those that `tune` has no use for."""
 
+    system: Annotated[str | Path | None, "A text file with the system prompt, in place of the logged one."] = None
+    tools: Annotated[str | Path | None, "A JSON file with the tool schemas, in place of the logged ones."] = None
     label_topics: Annotated[bool, "Have the chat model label topics."] = False
     label_facts: Annotated[bool, "Have the chat model label what calls needed, and save labelled.jsonl."] = False
     label_limit: Annotated[int, Gt(0), "How many calls it labels, in a seeded sample."] = 200

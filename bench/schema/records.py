@@ -51,13 +51,15 @@ class Record:
 
 @dataclass(frozen=True, slots=True)
 class Work:
-    """A memory's recall and packing for one call, without the time that other processes took."""
+    """What a memory does for one call, without the time that other processes took."""
 
     cpu_ms: float
     wait_ms: float
     """Asleep, or waiting for a disk or a server."""
     reference_ms: float
     """A fixed computation, timed just before."""
+    contention: float = 0.0
+    """The share of the timing for which other processes held the core."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,15 +87,26 @@ class Timing:
     retries: int = 0
     error: str | None = None
     work_cpu_ms: float | None = None
-    """`Work`, as the mean over this call and the next few."""
+    """The `Work` of recall and packing, as the mean over this call and the next few."""
     work_wait_ms: float | None = None
     work_reference_ms: float | None = None
+    contention: float = 0.0
+    observe_cpu_ms: float | None = None
+    """The `Work` of observing the turns that were new at those calls."""
+    observe_wait_ms: float | None = None
 
     @property
     def work(self) -> Work | None:
         if self.work_reference_ms is None:
             return None
-        return Work(self.work_cpu_ms or 0.0, self.work_wait_ms or 0.0, self.work_reference_ms)
+        return Work(self.work_cpu_ms or 0.0, self.work_wait_ms or 0.0, self.work_reference_ms, self.contention)
+
+    @property
+    def work_with_observe(self) -> Work | None:
+        if (work := self.work) is None or self.observe_cpu_ms is None:
+            return None
+        cpu_ms, wait_ms = work.cpu_ms + self.observe_cpu_ms, work.wait_ms + (self.observe_wait_ms or 0.0)
+        return Work(cpu_ms, wait_ms, work.reference_ms, work.contention)
 
 
 @dataclass(frozen=True, slots=True)

@@ -56,12 +56,15 @@ class LatencySample(Struct, frozen=True):
     memory: float
     ttft: float | None
     work: Work | None = None
-    """What the gate compares in place of `memory`, where both sides have it."""
+    """What the gate compares in place of `memory`, where both sides have it. It is of recall and packing."""
+    work_with_observe: Work | None = None
+    """All that a call waits for, which the gate compares in place of `work` where both sides have it."""
 
     @classmethod
     def of(cls, timing: Timing) -> "LatencySample":
         ttft = timing.ttft_ms / timing.reference_ttft_ms if timing.ttft_ms and timing.reference_ttft_ms else None
-        return cls(timing.dialogue, timing.probe, timing.memory_ms / (timing.reference_ms or 1), ttft, timing.work)
+        memory = timing.memory_ms / (timing.reference_ms or 1)
+        return cls(timing.dialogue, timing.probe, memory, ttft, timing.work, timing.work_with_observe)
 
 
 class _Subject(Indexable, frozen=True, kw_only=True):
@@ -202,7 +205,16 @@ class _Repairs(_InputBill, frozen=True, kw_only=True):
     worst_transcript_change: float | None = None
 
 
-class Row(_Repairs, frozen=True, kw_only=True):
+class _PromptParts(_Repairs, frozen=True, kw_only=True):
+    """What lets the gate say which part of the prompts has changed."""
+
+    system_tokens: float | None = None
+    schema_tokens: float | None = None
+    history_digest: str | None = None
+    """Of each call's history: its size, its first and last turn, and its notes."""
+
+
+class Row(_PromptParts, frozen=True, kw_only=True):
     """One strategy under one budget. Tokens are means per request, and dollars are for 1,000 requests."""
 
     @property

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from memtrial.replay.folder.database import Database
 from memtrial.replay.folder.files import SCHEMA
@@ -21,10 +22,11 @@ from memtrial.scoring.bill import Bill
 from memtrial.scoring.calls import Log, transcript_of
 from memtrial.scoring.costs import costs
 from memtrial.scoring.kinds import ByKind
+from memtrial.scoring.prompt_parts import PromptParts
 from memtrial.scoring.recorded import RecordedBill
 from memtrial.scoring.replayed import MEASURED, all_timings, read_replayed, sized_cases
 
-_PATHS = ("prices", "reader_prompt", "judge_prompt")
+_PATHS = ("prices", "reader_prompt", "judge_prompt", "system", "tools")
 _WITH_INTERVALS = {
     "memory_tokens": math.inf,
     "prompt_tokens": math.inf,
@@ -48,6 +50,7 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
     healthy = [arm for arm in manifest.arms if arm.error is None]
     bills = {arm.name: Bill(tariff.reader, timings_of[arm.name]) for arm in healthy}
     sums = {arm.name: ScoreSums() for arm in healthy}
+    parts = {arm.name: PromptParts(manifest.preamble) for arm in healthy}
     recorded_bill, transcripts, kinds = RecordedBill(log), [], ByKind()
     for key, case, sizes in sized_cases(manifest, database):
         calls = log.calls(case, sizes)
@@ -56,6 +59,7 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
         for arm in healthy:
             replayed = read_replayed(manifest, database, arm, key, case)
             scores = replayed.scores()
+            parts[arm.name].add(replayed.records)
             sums[arm.name].add(transcripts[-1], list(replayed.measured(scores)))
             for probe, score in zip(case.dialogue.probes, scores, strict=True):
                 kinds.add(arm.name, case.labels[probe.id].kind, transcripts[-1], evidence_recall=score.evidence_recall)
@@ -74,6 +78,7 @@ def summarise(manifest: Manifest, database: Database) -> Summary:
     for arm in manifest.arms:
         row = _row(arm, totals.get(arm.name, {}), timings_of[arm.name])
         if bill := bills.get(arm.name):
+            row = structs.replace(row, **parts[arm.name].figures())
             row = bill.with_money(row, calibrated=bool(recorded and recorded.calls))
             if manifest.corpus.per == "call":
                 row = bill.with_repairs(row)

@@ -2,6 +2,7 @@ import json
 import shutil
 import sys
 from copy import deepcopy
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from xml.etree import ElementTree
@@ -30,6 +31,7 @@ def judge(measured, tmp_path, monkeypatch):
     summary["rows"][1]["memory_p50_ms"] = 5.0
     for sample in summary["rows"][1]["latency"]:
         sample["memory"] = 20.0
+        del sample["work_with_observe"]
         sample["work"] = {"cpu_ms": 5.0, "wait_ms": 0.0, "reference_ms": 0.25}
     for name in ("run/summary.json", "baseline.json"):
         Path(name).write_text(json.dumps(summary))
@@ -139,7 +141,35 @@ def test_noise_that_stays_is_no_pass_unless_a_setting_says_so(judge, monkeypatch
     with pytest.raises(memtrial.MemtrialError, match=r"(?s)too noisy.*memory time of vector.*did not settle"):
         judge(slowed(0.2, 9))
     assert judge(slowed(0.2, 9), '[latency]\nwhen_noisy = "warn"') == (True, {"memory time": "too noisy"})
-    assert judge(slowed(0.2, 9), '[latency]\nwhen_noisy = "fail"') == (False, {"memory time": "too noisy"})
+    with pytest.raises(memtrial.MemtrialError, match="too noisy"):
+        judge(slowed(0.2, 9), '[latency]\nwhen_noisy = "fail"')
+
+
+@pytest.mark.parametrize(
+    ("edit", "outcome"),
+    [
+        (slowed(2.2), "too noisy"),
+        (slowed(1, wait_ms=15), "too noisy"),
+        (slowed(4), "FAIL"),
+        (slowed(1, wait_ms=50), "FAIL"),
+    ],
+)
+def test_a_busy_machine_fails_only_what_contention_cannot_explain(judge, edit, outcome):
+    def busy(row, summary):
+        edit(row, summary)
+        for sample in row["latency"]:
+            sample["work"]["contention"] = 0.6
+
+    Path("run/records.sqlite").unlink()
+    assert judge(busy, '[latency]\nwhen_noisy = "warn"') == (outcome != "FAIL", {"memory time": outcome})
+
+
+def test_a_baseline_without_observe_is_compared_without_it_and_says_so(judge):
+    def observing(row, _):
+        for sample in row["latency"]:
+            sample["work_with_observe"] = sample["work"] | {"wait_ms": 100}
+
+    assert judge(observing) == (True, {"observe time": "not measured"})
 
 
 def test_noise_in_a_run_that_cannot_be_timed_again_says_why(judge):
@@ -149,13 +179,14 @@ def test_noise_in_a_run_that_cannot_be_timed_again_says_why(judge):
 
 
 def test_a_noisy_ttft_passes_only_if_the_reader_has_no_more_to_read(judge):
-    def longer(row, summary):
-        with_ttft(0.2, 9)(row, summary)
+    def longer(row, summary, factors=(0.2, 9)):
+        with_ttft(*factors)(row, summary)
         row["prompt_tokens"] *= 1.5
 
     edit_baseline(with_ttft(1))
     assert judge(with_ttft(0.2, 9)) == (True, {})
-    assert judge(with_ttft(2)) == (False, {"TTFT": "FAIL"})
+    assert judge(with_ttft(2), '[latency]\nwhen_noisy = "warn"') == (True, {"TTFT": "too noisy"})
+    assert judge(partial(longer, factors=[2]), "[tolerance]\ntokens = 1") == (False, {"TTFT": "FAIL"})
     with pytest.raises(memtrial.MemtrialError, match=r"(?s)too noisy.*TTFT of vector"):
         judge(longer, "[tolerance]\ntokens = 1")
 

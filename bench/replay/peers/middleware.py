@@ -1,6 +1,7 @@
 """Any agent middleware as a peer: it runs in a real `create_agent`, whose model only notes what it is sent."""
 
-from collections.abc import Sequence
+import uuid
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from langchain.agents import create_agent
@@ -17,11 +18,11 @@ from memtrial.strategies import Services
 from memtrial.strategies.engine.conversation import Conversation
 from memtrial.strategies.errors import MemtrialError
 
-_REPLY = "memtrial-reply"
+REPLY = "memtrial-reply"
 
 
 class _Listener(BaseChatModel):
-    heard: list[BaseMessage] | None = None
+    note: Callable[[list[BaseMessage]], None]
 
     @property
     def _llm_type(self) -> str:
@@ -31,8 +32,8 @@ class _Listener(BaseChatModel):
         return self
 
     def _generate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:
-        self.heard = messages
-        return ChatResult(generations=[ChatGeneration(message=AIMessage("", id=_REPLY))])
+        self.note(messages)
+        return ChatResult(generations=[ChatGeneration(message=AIMessage("", id=REPLY))])
 
 
 class _Meter(BaseCallbackHandler):
@@ -68,15 +69,15 @@ class ConversationPeer(Peer):
         return self._prepare.invoke([*system, *history, *current])
 
 
-class MiddlewarePeer(Peer):
+class GraphPeer(Peer):
+    """An agent's graph on one thread. Whatever stands in for its model sets `heard`."""
+
     stateful = True
 
-    def __init__(self, middleware: AgentMiddleware[Any, Any, Any], services: Services, system: str) -> None:
-        self._model = _Listener()
-        self._agent = create_agent(
-            self._model, middleware=[middleware], system_prompt=system or None, checkpointer=InMemorySaver()
-        )
-        self._config: Any = {"configurable": {"thread_id": str(id(self))}, "callbacks": [_Meter(services)]}
+    def __init__(self, agent: Any, services: Services) -> None:
+        self._agent = agent
+        self.heard: list[BaseMessage] | None = None
+        self._config: Any = {"configurable": {"thread_id": uuid.uuid4().hex}, "callbacks": [_Meter(services)]}
         self._given = 0
         self._last_request: list[str] = []
 
@@ -85,11 +86,20 @@ class MiddlewarePeer(Peer):
         new = [message.model_copy() for message in (*history[self._given :], *current)]
         kept = {message.id for message in new}
         removals = [RemoveMessage(name) for name in self._last_request if name not in kept]
-        self._model.heard, self._given = None, len(history)
-        given: Any = {"messages": [*removals, *new]}
-        state = self._agent.invoke(given, self._config, durability="exit")
-        passing = {_REPLY, *(message.id for message in current)}
+        self.heard, self._given = None, len(history)
+        state = self._invoke({"messages": [*removals, *new]})
+        passing = {REPLY, *(message.id for message in current)}
         self._last_request = [message.id for message in state["messages"] if message.id in passing]
-        if self._model.heard is None:
+        if self.heard is None:
             raise MemtrialError("the middleware did not call the agent's model")
-        return self._model.heard
+        return self.heard
+
+    def _invoke(self, given: Any) -> Any:
+        return self._agent.invoke(given, self._config, durability="exit")
+
+
+class MiddlewarePeer(GraphPeer):
+    def __init__(self, middleware: AgentMiddleware[Any, Any, Any], services: Services, system: str) -> None:
+        model = _Listener(note=lambda messages: setattr(self, "heard", messages))
+        agent = create_agent(model, middleware=[middleware], system_prompt=system or None, checkpointer=InMemorySaver())
+        super().__init__(agent, services)
