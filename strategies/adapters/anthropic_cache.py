@@ -1,8 +1,10 @@
 """Cache breakpoints for LangChain's Anthropic models."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.messages.cache_marks import Ttl, marked_request
 
 Model = TypeVar("Model")
@@ -13,10 +15,17 @@ def with_breakpoints(model: Model, exchanges: Callable[[], Sequence[int]], ttl: 
     """A copy of a `ChatAnthropic` that marks these exchanges, or any other model as it is.
 
     The marks go into the finished request. Only that shows whether middleware further in caches, for how long, and
-    how many of the four slots it has taken.
+    how many of the four slots it has taken. LangChain has no public hook at that point.
     """
     original: Any = model
-    if not any(kind.__name__ == "ChatAnthropic" for kind in type(model).__mro__) or not hasattr(model, _BUILDER):
+    if not any(kind.__name__ == "ChatAnthropic" for kind in type(model).__mro__):
+        return model
+    if not hasattr(model, _BUILDER):
+        cause = f"this release of langchain-anthropic has no {_BUILDER}, so memtrial can't place cache breakpoints"
+        if ttl:
+            raise MemtrialError(f"{cause}: upgrade memtrial, or leave cache= out")
+        # No caching was asked of us, so the memory goes on working.
+        warnings.warn(cause, stacklevel=1)
         return model
     build, wanted = getattr(model, _BUILDER), exchanges()
 

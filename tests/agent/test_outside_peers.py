@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 CAT = 'My cat <Miso> & I say "hi"\n\n  {{ daily }}'
 SPECS = ["mem0", "mem0:recent=2", "llamaindex:history=0.1,flush=0.02,window=2"]
 UNDER_WATCH = """
-import sys
+import os, sys
 
 def refuse(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto"):
@@ -29,9 +29,11 @@ def refuse(event, arguments):
 sys.addaudithook(refuse)
 from test_outside_peers import CAT, SPECS, ScriptedChat, scored
 
+before = dict(os.environ)
 for spec in [*SPECS, "deepagents"]:
     scored(spec, [CAT, "Noted."], ScriptedChat("A cat."))
 assert not sys.modules["mem0.memory.telemetry"].MEM0_TELEMETRY
+assert dict(os.environ) == before, os.environ.items() ^ before.items()
 """
 
 

@@ -26,7 +26,7 @@ LOG = "\n".join(
 )
 ROWS = json.dumps([{"id": n, "state": "open", "file": f"file_{n}.py"} for n in range(80)], indent=2)
 UNDER_WATCH = """
-import os, sys
+import os, sys, threading
 
 def refuse(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto"):
@@ -37,11 +37,12 @@ sys.addaudithook(refuse)
 from test_outside_rivals import FILE, LOG, ROWS, loop, records_of
 
 case = loop(("Read", FILE), ("Bash", LOG), ("Bash", ROWS), ("Read", FILE), ("Bash", "done"))
+before = dict(os.environ)
 for spec in sys.argv[1:]:
     assert records_of(spec, case)[-1].context.excerpts, spec
-assert not {"TIKTOKEN_CACHE_DIR", "FROM_A_FILE"} & set(os.environ)
-# These two report from threads and native code that may not have started yet.
-assert not sys.modules["headroom.telemetry.beacon"].is_beacon_enabled() and os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+assert dict(os.environ) == before, os.environ.items() ^ before.items()
+# A thread that outlived its call would no longer be told to stay offline.
+assert not [thread for thread in threading.enumerate() if thread.daemon]
 """
 
 

@@ -71,11 +71,13 @@ def test_a_newest_result_that_was_cleared_is_cached_as_it_was_sent():
 def test_the_trimmer_acts_after_a_new_user_message_and_leaves_a_namesake_alone():
     import agents
 
+    before = dict(os.environ)
     history = (*TURNS[:3], Turn("done", "assistant", "Done."))
     case = Case(Dialogue("d", history, (Probe("p", 4, (Turn("q", "user", "And now?"),)),)), {})
     (record,) = records_of("agents-trimmer:recent_turns=1,preview_chars=9", case)
     assert record.context.excerpts[2].text.endswith("preview]\nfile_0.py...")
-    assert os.environ["OPENAI_AGENTS_DISABLE_TRACING"] == "1" and sys.modules["agents"] is agents
+    assert dict(os.environ) == before and sys.modules["agents"] is agents
+    assert "agents.run_config" not in sys.modules
 
 
 def test_the_search_and_the_plot_of_the_bill(tmp_path):

@@ -1,10 +1,11 @@
 """The OpenAI Agents SDK's tool-output trimmer. Only its filter runs: no runner, no client and no tracing."""
 
-import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module, metadata, util
+from threading import Lock
 from types import ModuleType
 from typing import Annotated, Any
 
@@ -17,18 +18,17 @@ from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.messages.codecs import to_turn, turns_of
 from memtrial.strategies.messages.openai_responses import gather
 
+_lock = Lock()
+
 
 @cache
 def _sdk() -> ModuleType:
-    os.environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
     try:
         source = str(metadata.distribution("openai-agents").locate_file("agents/__init__.py"))
     except metadata.PackageNotFoundError:
         raise MemtrialError("it needs openai-agents: install memtrial's extra, as in pip install '.[peers]'") from None
     found = util.find_spec("agents")
-    sdk = _imported() if found and found.origin == source else _imported_past_a_namesake(source)
-    sdk.set_tracing_disabled(True)
-    return sdk
+    return _imported() if found and found.origin == source else _imported_past_a_namesake(source)
 
 
 def _imported() -> ModuleType:
@@ -38,7 +38,7 @@ def _imported() -> ModuleType:
 
 def _imported_past_a_namesake(source: str) -> ModuleType:
     """Many projects have an `agents` module of their own. It has its name back once the SDK is loaded."""
-    hidden = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "agents"}
+    hidden = _taken_out()
     spec = util.spec_from_file_location("agents", source)
     assert spec and spec.loader
     sys.modules["agents"] = util.module_from_spec(spec)
@@ -46,8 +46,26 @@ def _imported_past_a_namesake(source: str) -> ModuleType:
         spec.loader.exec_module(sys.modules["agents"])
         return _imported()
     finally:
-        del sys.modules["agents"]
+        _taken_out()
         sys.modules.update(hidden)
+
+
+def _taken_out() -> dict[str, ModuleType]:
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "agents"}
+
+
+@contextmanager
+def _importable(module: ModuleType) -> Iterator[None]:
+    """The trimmer imports this module again at each call, when its name may be a namesake's."""
+    with _lock:
+        namesake, sys.modules[module.__name__] = sys.modules.get(module.__name__), module
+        try:
+            yield
+        finally:
+            if namesake:
+                sys.modules[module.__name__] = namesake
+            else:
+                del sys.modules[module.__name__]
 
 
 class Trimmer(Peer):
@@ -59,7 +77,6 @@ class Trimmer(Peer):
         max_output_chars: Annotated[int, Field(gt=0, description="Longer results are trimmed")] = 500,
         preview_chars: Annotated[int, Field(ge=0, description="Characters that a trimmed result keeps")] = 200,
     ) -> None:
-        self._agent = _sdk().Agent(name="memtrial")
         self._run_config = _sdk().run_config
         self._trim = _sdk().extensions.ToolOutputTrimmer(
             recent_turns=recent_turns, max_output_chars=max_output_chars, preview_chars=preview_chars
@@ -71,7 +88,9 @@ class Trimmer(Peer):
             input=[item for message in messages for item in _items(to_turn(message, ""))],
             instructions=system[0].text if system else None,
         )
-        trimmed = self._trim(self._run_config.CallModelData(model_data=given, agent=self._agent, context=None))
+        # It never looks at the agent, and making one would import modules under a name that may be the project's.
+        with _importable(self._run_config):
+            trimmed = self._trim(self._run_config.CallModelData(model_data=given, agent=None, context=None))
         # It changes results alone, and keeps their order.
         outputs = (turn.text for item in gather(trimmed.input) for turn in turns_of(item) if turn.role == "tool")
         sent = [m.model_copy(update={"content": next(outputs)}) if m.type == "tool" else m for m in messages]

@@ -8,6 +8,7 @@ from typing import Any
 from memtrial.replay.peers.current import Keep, Reads, Reply, Trigger, summary_limits
 from memtrial.replay.peers.peer import MAKE_PEERS, optional, summariser
 from memtrial.strategies import Services
+from memtrial.strategies.errors import MemtrialError
 
 _SESSION = f"session_{uuid.uuid5(uuid.NAMESPACE_OID, 'memtrial').hex}"
 
@@ -21,6 +22,8 @@ def summarization(
         backend=optional("deepagents.backends", MAKE_PEERS).StateBackend(),
         **summary_limits(services, trigger, keep, reads),
     )
+    if not hasattr(middleware, "_get_session_id"):
+        raise MemtrialError(f"this release of deepagents has no _get_session_id to replace: {MAKE_PEERS}")
     # Its prompts quote the file's name, which is random: no two runs would agree, and no reply could be reused.
     middleware._get_session_id = lambda _: _SESSION
     middleware.state_schema = _with_files(middleware.state_schema)

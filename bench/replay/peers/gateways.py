@@ -1,6 +1,6 @@
 """Libraries that rewrite an Anthropic request on its way out. Only the rewriting runs: no proxy and no client."""
 
-import os
+import threading
 from abc import abstractmethod
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -8,13 +8,13 @@ from functools import cache
 from itertools import groupby, islice
 from types import ModuleType
 from typing import Annotated, Any, Literal
-from unittest.mock import patch
 
 import tiktoken
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolMessage
 from pydantic import Field
 
-from memtrial.replay.peers.peer import MAKE_PEERS, Messages, Peer, optional
+from memtrial.replay.peers.environment import offline
+from memtrial.replay.peers.peer import MAKE_PEERS, Messages, Peer, imported, optional
 from memtrial.schema.record_packing import common_length
 from memtrial.strategies import Services
 from memtrial.strategies.errors import MemtrialError
@@ -22,40 +22,16 @@ from memtrial.strategies.errors import MemtrialError
 Json = dict[str, Any]
 _MODEL = "claude-sonnet-4-5-20250929"
 """Only chooses the tokenizer that a library counts with."""
-_OFFLINE = {
-    # LiteLLM would fetch its tables, and load the nearest .env file into our environment.
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
-    "LITELLM_MODE": "PRODUCTION",
-    # Headroom would report home, download models, and keep tool results in the home folder.
-    "HEADROOM_BEACON": "off",
-    "HEADROOM_TELEMETRY": "off",
-    "HEADROOM_OFFLINE": "1",
-    "HEADROOM_STATELESS": "1",
-    "HEADROOM_CCR_BACKEND": "memory",
-    "HEADROOM_TOIN_BACKEND": "none",
-    # It loads ONNX Runtime, which has telemetry of its own.
-    "ORT_DISABLE_TELEMETRY": "1",
-    # Distil would read what it has learned on this machine.
-    "DISTIL_HOME": os.devnull,
-}
-
-
-@cache
-def _offline(module: str) -> ModuleType:
-    os.environ.update(_OFFLINE)
-    return optional(module, MAKE_PEERS)
+_THREAD_SECONDS = 10
 
 
 @cache
 def _litellm(module: str) -> ModuleType:
-    _offline("litellm")
-    # This import points tiktoken's cache at LiteLLM's own folder. That must not last, but it has the vocabulary that
-    # Headroom would download.
-    with patch.dict(os.environ):
-        _offline("litellm.litellm_core_utils.default_encoding")
+    with offline():
+        # Its import points tiktoken's cache at its own folder, which has the vocabulary that Headroom would download.
+        imported("litellm.litellm_core_utils.default_encoding", MAKE_PEERS)
         tiktoken.get_encoding("o200k_base")
-    return _offline(module)
+    return optional(module, MAKE_PEERS)
 
 
 class _Gateway(Peer):
@@ -70,7 +46,8 @@ class _Gateway(Peer):
             for is_reply, run in groupby(messages, lambda message: message.type == "ai")
         ]
         size = sum(len(message["content"]) for message in request)
-        rewritten = [b for m in self.rewrite(request, system[0].text if system else None) for b in m["content"]]
+        with offline():
+            rewritten = [b for m in self.rewrite(request, system[0].text if system else None) for b in m["content"]]
         if len(rewritten) != size:
             raise MemtrialError("the library added or dropped a block, so its prompt can't be matched to the history")
         blocks = iter(rewritten)
@@ -135,7 +112,7 @@ class Headroom(_Gateway):
         min_tokens: Annotated[int, Field(ge=0, description="Shorter messages stay whole")] = 250,
     ) -> None:
         _litellm("litellm")
-        self._compress = _offline("headroom").compress
+        self._compress = optional("headroom", MAKE_PEERS).compress
         self._options = {
             "mode": None if mode == "default" else mode,
             "protect_recent": protect_recent,
@@ -147,6 +124,7 @@ class Headroom(_Gateway):
 
     def rewrite(self, messages: list[Json], system: str | None) -> list[Json]:
         frozen = common_length(self._given, messages) if self._frozen else 0
+        running = set(threading.enumerate())
         result = self._compress(
             [*self._sent[:frozen], *messages[frozen:]],
             model=_MODEL,
@@ -154,6 +132,10 @@ class Headroom(_Gateway):
             frozen_message_count=frozen,
             **self._options,
         )
+        # It warms a model up on a thread, which would download it if the environment were restored first.
+        for thread in set(threading.enumerate()) - running:
+            if thread.daemon and thread.is_alive():
+                thread.join(_THREAD_SECONDS)
         if not result.tokens_before:
             # It hides its own failure by sending everything, which would pass for a result.
             raise MemtrialError("Headroom failed to compress the prompt")
@@ -173,8 +155,10 @@ class Distil(_Gateway):
         marked: Annotated[bool, Field(description="The request has a cache mark at its end")] = True,
         cold: Annotated[bool, Field(description="Clear old results once the cache has expired")] = True,
     ) -> None:
-        self._adapter = _offline("distil.adapters.anthropic")
-        self._expiry = timedelta(minutes=services.cache_minutes or 5, seconds=_offline("distil.coldpoint").MARGIN_S)
+        self._adapter = optional("distil.adapters.anthropic", MAKE_PEERS)
+        self._expiry = timedelta(
+            minutes=services.cache_minutes or 5, seconds=optional("distil.coldpoint", MAKE_PEERS).MARGIN_S
+        )
         self._verbatim = verbatim
         self._marked = marked
         self._cold = cold

@@ -2,7 +2,6 @@
 
 import atexit
 import logging
-import os
 import shutil
 import tempfile
 import warnings
@@ -12,6 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from memtrial.replay.peers.environment import offline
 from memtrial.replay.peers.peer import MAKE_PEERS, MeteredChatModel, MeteredEmbeddings, optional
 from memtrial.strategies import Note, OutsideMemory, Query, Selection, Services, Turn, Whole
 from memtrial.strategies.text.embedders import Embedder
@@ -21,14 +21,14 @@ _USER = "memtrial"
 
 @cache
 def _library() -> Any:
-    """Mem0 reads both variables as it is imported, and writes to its folder at once."""
+    """Mem0 reads its variables as it is imported, and writes to its folder at once."""
     folder = tempfile.mkdtemp(prefix="memtrial-mem0-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=folder)
     # Each instance would warn that keyword search needs an extra, and that it has no server's indexes.
     warnings.filterwarnings("ignore", "Payload indexes have no effect")
     logging.getLogger("mem0.vector_stores.qdrant").setLevel(logging.ERROR)
-    return optional("mem0.memory.main", MAKE_PEERS)
+    with offline(MEM0_DIR=folder):
+        return optional("mem0.memory.main", MAKE_PEERS)
 
 
 def _dimensions(embedder: Embedder) -> int:

@@ -12,6 +12,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, get_buffer_string
 from langchain_core.outputs import ChatGeneration, ChatResult
 
+from memtrial.replay.peers.environment import offline
 from memtrial.strategies import Services, Turn
 from memtrial.strategies.engine.services import LINE_OVERHEAD, MESSAGE_OVERHEAD
 from memtrial.strategies.errors import MemtrialError
@@ -43,6 +44,12 @@ def split_at_the_question(history: Messages, current: Messages) -> tuple[Message
 
 
 def optional(module: str, remedy: str = _THE_EXTRA) -> ModuleType:
+    with offline():
+        return imported(module, remedy)
+
+
+def imported(module: str, remedy: str) -> ModuleType:
+    """For a caller that is `offline` already, and needs what the import puts into the environment."""
     try:
         return import_module(module)
     except ImportError:
