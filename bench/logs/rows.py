@@ -27,7 +27,7 @@ _VALUES_KEPT = 1000
 _CANDIDATES_SHOWN = 4
 
 
-class Row(NamedTuple):
+class _MessageRow(NamedTuple):
     place: str
     order: float | None
     entries: list[Entry]
@@ -70,7 +70,7 @@ class Rows:
         if not order and column is None and not isinstance(row, TableRow):
             order = "0"  # A plain list of messages stays as it is written.
         entries = self._pair(row, keys) if self.is_pair(flat) else self._reader.messages.read(row)
-        self._keep(Row(place, float(order) if order.isdecimal() else None, entries))
+        self._keep(_MessageRow(place, float(order) if order.isdecimal() else None, entries))
 
     def add_event(self, event: Record, message: Record, place: str) -> None:
         """A line of a transcript, which stays in its written order."""
@@ -82,7 +82,7 @@ class Rows:
             # The pieces of a reply share its id, so only the event's own id can tell a copy.
             entry.reply, entry.id = text_of(flat.get("id")), event.get("uuid") and f"{event['uuid']}/{number}"
             entry.time = event.get(keys.get("time", "")) or entry.time
-        self._keep(Row(place, 0, entries))
+        self._keep(_MessageRow(place, 0, entries))
 
     def _dialogue_column(self, row: Record) -> str | None:
         if column := self._reader.messages.columns.keys(row).get("dialogue"):
@@ -93,7 +93,7 @@ class Rows:
         self._is_guessed |= len(named) == 1
         return named[0] if len(named) == 1 else None
 
-    def _keep(self, row: Row) -> None:
+    def _keep(self, row: _MessageRow) -> None:
         self._reader.clock.learn(row.entries[-1].time)
         self._sql.execute("INSERT INTO rows VALUES (?, ?)", (self._dialogue, pickle.dumps(row)))
         self._rows[self._dialogue] += 1
@@ -108,7 +108,7 @@ class Rows:
         self._sql.execute("CREATE INDEX by_dialogue ON rows (dialogue)")
         for name in self._rows:
             kept = self._sql.execute("SELECT data FROM rows WHERE dialogue = ? ORDER BY rowid", (name,))
-            rows: list[Row] = [pickle.loads(data) for (data,) in kept]
+            rows: list[_MessageRow] = [pickle.loads(data) for (data,) in kept]
             timed = []
             for row in rows:
                 with reader.at(row.place):
@@ -154,7 +154,7 @@ class Rows:
             self._reader.notes[f"{what}NAME{hint}"] += 1
 
 
-def _in_order(rows: list[Row], times: list[datetime | None], notes: Notes) -> list[Row]:
+def _in_order(rows: list[_MessageRow], times: list[datetime | None], notes: Notes) -> list[_MessageRow]:
     """A table's rows have no order of their own: an order column decides, else their times."""
     keys: list[Any] = [row.order for row in rows]
     if None in keys:

@@ -34,11 +34,6 @@ def bill_tables(summary: Summary, *, brief: bool = False) -> list[Table]:
     if not rows or not (summary.corpus.is_agent_run or recorded):
         return []
 
-    def change(row: Row, figure: str) -> list[str]:
-        if row.name == summary.bill_baseline:
-            return ["", ""]
-        return [signed(getattr(row, figure)), span(row.intervals.get(figure))]
-
     def cells(name: str, recall: str, bill: Row | Recorded, changes: Callable[[str], list[str]]) -> list[str]:
         tokens = bill.billed_tokens
         if isinstance(bill, Row) and tokens is None:
@@ -50,7 +45,7 @@ def bill_tables(summary: Summary, *, brief: bool = False) -> list[Table]:
             dollars(bill.usd_uncached),
         ]
 
-    lines = [cells(label(row.name), percent(row.evidence_recall), row, partial(change, row)) for row in rows]
+    lines = [cells(label(row.name), percent(row.evidence_recall), row, partial(_change, summary, row)) for row in rows]
     columns = [
         *("Strategy", "Recall", "Billed\ntokens" if recorded and recorded.calls else "Input\ntokens", "Cached\nshare"),
         *("Input bill\nUS$", "Change", "95% interval"),
@@ -73,6 +68,12 @@ def bill_tables(summary: Summary, *, brief: bool = False) -> list[Table]:
     return [Table(title, columns, lines, notes), *repairs]
 
 
+def _change(summary: Summary, row: Row, figure: str) -> list[str]:
+    if row.name == summary.bill_baseline:
+        return ["", ""]
+    return [signed(getattr(row, figure)), span(row.intervals.get(figure))]
+
+
 def _repair_tables(summary: Summary, rows: list[Row], title: str, *, brief: bool) -> list[Table]:
     if not summary.corpus.is_agent_run or any(row.usd_repaired is None for row in rows):
         return []
@@ -81,13 +82,10 @@ def _repair_tables(summary: Summary, rows: list[Row], title: str, *, brief: bool
         def against(*figures: str) -> list[str]:
             return [""] * len(figures) if row.name == summary.bill_baseline else list(figures)
 
-        def change(figure: str) -> list[str]:
-            return against(signed(getattr(row, figure)), span(row.intervals.get(figure)))
-
         return [
             *(Labels(summary)(row.name), percent(row.evidence_recall), percent(row.repair_calls)),
-            *(dollars(row.usd_input_repaired), *change("usd_input_repaired_change")),
-            *(dollars(row.usd_repaired), *change("usd_repaired_change")),
+            *(dollars(row.usd_input_repaired), *_change(summary, row, "usd_input_repaired_change")),
+            *(dollars(row.usd_repaired), *_change(summary, row, "usd_repaired_change")),
             *against(percent(row.break_even_calls), count(row.dearer_transcripts), signed(row.worst_transcript_change)),
         ]
 

@@ -9,9 +9,7 @@ from memtrial.report.run_tables import LINES, bill_name
 from memtrial.report.style import strategy_looks
 from memtrial.schema.labels import Labels
 from memtrial.schema.summary import Summary
-from memtrial.scoring.before_after import SHARES, comparisons_of
-
-_PARTS = ("prompt_tokens", "llm_input_tokens", "llm_output_tokens", "embed_tokens")
+from memtrial.scoring.before_after import COST_PARTS, SHARES, comparisons_of
 
 
 def change_figure(summary: Summary) -> Figure | None:
@@ -20,7 +18,7 @@ def change_figure(summary: Summary) -> Figure | None:
         return None
     if not (lines := [own for own in comparison.lines if own.before and own.change is not None]):
         return None
-    lines = [line for line in lines if line.figure not in _PARTS]
+    lines = [line for line in lines if line.figure not in COST_PARTS]
     figure = Figure((4.8, 0.8 + 0.5 * len(lines)), layout="constrained")
     axes, label = figure.subplots(), Labels(summary)
     key: dict[str, Any] = {}

@@ -26,7 +26,7 @@ SHARES = ("evidence_recall", "stale_prompts")
 """Their changes are in points."""
 _DIRECTIONS = {**dict.fromkeys(SHARES, ("lower", "higher")), **dict.fromkeys(BILLS, ("costs less", "costs more"))}
 """The verdicts on a fall and on a rise, for the figures that the claim is silent on."""
-_COST_PARTS = ("prompt_tokens", "llm_input_tokens", "llm_output_tokens", "embed_tokens")
+COST_PARTS = ("prompt_tokens", "llm_input_tokens", "llm_output_tokens", "embed_tokens")
 
 
 class ScoreSums:
@@ -88,7 +88,7 @@ def compare(before: str, after: str, totals: dict[str, Totals], timings: Sequenc
         return _line(figure, *means, change=contrast(old[figure], new[figure]))
 
     relevance = "irrelevant_ratio" if old["irrelevant_ratio"] or new["irrelevant_ratio"] else "evidence_precision"
-    parts = [part for part in _COST_PARTS if old[part].mean or new[part].mean]
+    parts = [part for part in COST_PARTS if old[part].mean or new[part].mean]
     bills = [bill for bill in BILLS if bill in new]
     figures = [relevance, "total_tokens", *(parts if len(parts) > 1 else ()), *bills, "evidence_recall"]
     figures += ["stale_prompts"] * bool(new["stale_prompts"])

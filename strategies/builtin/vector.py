@@ -6,7 +6,7 @@ from cachetools import LRUCache
 from pydantic import Field
 
 from memtrial.strategies import Query, Selection, Services, Strategy, Turn, Whole
-from memtrial.strategies.text.search import NearestIndex, Search
+from memtrial.strategies.text.search import NearestIndex, VectorQuery
 
 _SHORT_TURN_TOKENS = 24
 
@@ -25,7 +25,7 @@ class Vector(Strategy):
         self._limit = services.count_limit(turns, 5)
         self._expected = min(self._limit, 32 + (services.budget or 1000) // _SHORT_TURN_TOKENS)
         self._floor = floor
-        self._searches: LRUCache[str, Search] = LRUCache(cache)
+        self._searches: LRUCache[str, VectorQuery] = LRUCache(cache)
         self._index = NearestIndex()
 
     def observe(self, turn: Turn) -> None:
@@ -42,12 +42,12 @@ class Vector(Strategy):
         close = takewhile(lambda found: found[1] >= self._floor, islice(nearest, self._limit))
         return (Whole(turn_id) for turn_id, _ in close)
 
-    def _search_for(self, text: str) -> Search:
+    def _search_for(self, text: str) -> VectorQuery:
         if not self._searches.maxsize:
-            return Search(self._services.embed_query(text))
+            return VectorQuery(self._services.embed_query(text))
         if text in self._searches:
             self._services.charge(cache_hits=1)
         else:
             self._services.charge(cache_misses=1)
-            self._searches[text] = Search(self._services.embed_query(text))
+            self._searches[text] = VectorQuery(self._services.embed_query(text))
         return self._searches[text]

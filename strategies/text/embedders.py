@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 Vectors = NDArray[np.float32]
 MINILM_INT8 = "all-MiniLM-L6-v2-int8"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-DEFAULT_EMBEDDERS = {"en": MINILM_INT8, "zh": MULTILINGUAL, "other": MULTILINGUAL}
 _BATCH = 64
 _SHORTEST_WINDOW = 400
 """Characters that fit an embedder of 512 tokens in most scripts."""

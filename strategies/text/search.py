@@ -84,7 +84,7 @@ class KeywordIndex:
 
 
 @dataclass(slots=True)
-class Search:
+class VectorQuery:
     """A query's vector and what one index has scored for it. It may be used again after any write to that index."""
 
     vector: Vectors
@@ -125,7 +125,7 @@ class NearestIndex:
             self._serials.keep(kept)
             self._keys, self._graph = [self._keys[row] for row in kept], None
 
-    def nearest(self, search: Search, expected: int) -> Iterator[tuple[str, float]]:
+    def nearest(self, search: VectorQuery, expected: int) -> Iterator[tuple[str, float]]:
         """Every key with its similarity, nearest first. Reading past `expected` costs another search."""
         given: set[int] = set()
         while len(given) < len(self._keys):
@@ -135,7 +135,7 @@ class NearestIndex:
                     yield self._keys[row], similarity
             expected *= 4
 
-    def _search(self, search: Search, count: int) -> Iterable[tuple[float, int]]:
+    def _search(self, search: VectorQuery, count: int) -> Iterable[tuple[float, int]]:
         if self._graph is None or count > _SEARCH_BREADTH:
             # As vectors of one dimension, the similarities rank as the rows do, ties included.
             return _exact(_ONE, self._similarities(search)[:, None], count)
@@ -145,7 +145,7 @@ class NearestIndex:
             found += [(near, row + linked) for near, row in _exact(query, self._vectors.values[linked:], count)]
         return sorted(found, reverse=True)[:count]
 
-    def _similarities(self, search: Search) -> Vectors:
+    def _similarities(self, search: VectorQuery) -> Vectors:
         """One for each row. Only the rows that were added since the search's last use are scored."""
         (scored, known), serials = search.scored, self._serials.values
         if len(scored) and np.searchsorted(serials, scored[-1], "right") < len(scored):

@@ -16,7 +16,6 @@ from memtrial.strategies.timeouts import downloading
 
 TokenCounter = Callable[[str], int]
 ESTIMATE = "estimate"
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 _CACHED_TEXTS = 32_768
 _LONGEST_CACHED = 2_000

@@ -13,7 +13,7 @@ from langgraph.store.memory import InMemoryStore
 from memtrial.strategies import Query, Services, Turn, Whole
 from memtrial.strategies.engine.services import LongTerm
 from memtrial.strategies.text.embedders import unit_length
-from memtrial.strategies.text.search import NearestIndex, Search
+from memtrial.strategies.text.search import NearestIndex, VectorQuery
 
 # Few texts, so that turns tie and questions return.
 TEXTS = ["red car", "red apple pie", "blue car", "car red", "a blue pie", "tea", " "]
@@ -62,13 +62,13 @@ def test_writes_between_recalls_change_no_selection(spec, budget, steps):
 def test_a_kept_search_is_a_new_one_to_the_last_bit_as_a_graph_comes_and_goes(width):
     draw, index = np.random.default_rng(0), NearestIndex(exact_up_to=100)
     vectors = unit_length(draw.normal(size=(30, width)))
-    kept = Search(vectors[0])
+    kept = VectorQuery(vectors[0])
     for row in range(400):
         index.add(str(row), draw.choice(vectors))
         if row % 70 == 69:
             index.remove({str(key) for key in draw.integers(0, row + 1, 9)})
         if draw.random() < 0.2:
-            assert list(index.nearest(kept, 5)) == list(index.nearest(Search(vectors[0]), 5))
+            assert list(index.nearest(kept, 5)) == list(index.nearest(VectorQuery(vectors[0]), 5))
 
 
 def test_a_hit_embeds_nothing_and_scores_only_the_turns_since(monkeypatch):

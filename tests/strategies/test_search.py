@@ -12,7 +12,7 @@ from memtrial import MemtrialError
 from memtrial.strategies import Query, Turn
 from memtrial.strategies.text.dates import periods
 from memtrial.strategies.text.embedders import unit_length
-from memtrial.strategies.text.search import KeywordIndex, NearestIndex, Search
+from memtrial.strategies.text.search import KeywordIndex, NearestIndex, VectorQuery
 
 SMALL_TALK = [f"filler{n} remark{n}" for n in range(80)]
 
@@ -26,13 +26,13 @@ def test_the_graph_finds_nearly_all_of_the_exact_neighbours_and_misses_no_key():
 
     def shared(query):
         exact = {str(row) for row in np.argsort(vectors @ query)[-10:]}
-        return len(exact & {key for key, _ in islice(index.nearest(Search(query), 10), 10)})
+        return len(exact & {key for key, _ in islice(index.nearest(VectorQuery(query), 10), 10)})
 
     assert sum(map(shared, unit_length(draw.normal(size=(50, 12))))) >= 0.95 * 500
-    assert next(index.nearest(Search(vectors[-1]), 1))[0] == "1499"
+    assert next(index.nearest(VectorQuery(vectors[-1]), 1))[0] == "1499"
     index.remove({"7"})
     index.add("new", vectors[7])
-    keys = [key for key, _ in index.nearest(Search(vectors[7]), 5)]
+    keys = [key for key, _ in index.nearest(VectorQuery(vectors[7]), 5)]
     assert (keys[0], sorted(keys[1:], key=int)) == ("new", [str(row) for row in range(1500) if row != 7])
 
 

@@ -19,7 +19,7 @@ class CostLimit(BaseException):
 
 
 @dataclass
-class Bill:
+class Charge:
     usage: tuple[int | None, int | None, int | None] = (None, None, None)
     """Input, cached and output tokens."""
     refused: bool = False
@@ -58,9 +58,9 @@ class Account:
         return self.price.at(prompt).dollars(prompt, max_tokens, cached=0)
 
     @contextmanager
-    def paying(self, request: Request) -> Iterator[Bill]:
+    def paying(self, request: Request) -> Iterator[Charge]:
         """Holds the worst case during the request. Without usage from the server, that is what it cost."""
-        bill = Bill()
+        bill = Charge()
         if self.spending.limit is None:
             yield bill
             return
