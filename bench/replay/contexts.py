@@ -10,13 +10,14 @@ import msgspec
 from memtrial.replay.arms import Arms
 from memtrial.replay.folder.database import Database
 from memtrial.replay.models.prices import PriceTable
+from memtrial.replay.peers.attribution import preamble_tokens
 from memtrial.replay.player import StrategyFailure, replay
 from memtrial.replay.workers import Workers, work
 from memtrial.schema.dialogue import Case
 from memtrial.schema.manifest import Arm, Manifest
 from memtrial.schema.record_packing import encode_records
 from memtrial.schema.records import Sizes
-from memtrial.strategies.engine.services import MESSAGE_OVERHEAD, turn_tokens
+from memtrial.strategies.engine.services import turn_tokens
 from memtrial.strategies.text.limits import embeddable
 from memtrial.strategies.text.tokenizers import TokenCounter
 
@@ -87,11 +88,6 @@ def _replay_here(arms: Arms, arm: Arm, case: Case) -> bytes | StrategyFailure:
         return failure
     finally:
         arms.shared.models.store.clear()
-
-
-def preamble_tokens(text: str, count_tokens: TokenCounter) -> int:
-    """The size of a system prompt or of the tool schemas."""
-    return count_tokens(text) + MESSAGE_OVERHEAD if text else 0
 
 
 def measure_sizes(case: Case, count_tokens: TokenCounter, *, dates: bool = False) -> Sizes:

@@ -7,9 +7,8 @@ from typing import Any
 from langchain_core.messages import AnyMessage, SystemMessage, ToolMessage
 from langgraph.pregel import Pregel
 
-from memtrial.replay.contexts import preamble_tokens
 from memtrial.replay.peers.agent import AgentPeer
-from memtrial.replay.peers.attribution import Attributor
+from memtrial.replay.peers.attribution import Attributor, preamble_tokens
 from memtrial.replay.peers.middleware import ConversationPeer, MiddlewarePeer
 from memtrial.replay.peers.peer import QUOTED, MessageReader, Peer
 from memtrial.replay.shipped import is_subclassed

@@ -83,7 +83,7 @@ class AgentPeer(GraphPeer):
         assert self._request
         wanted = self._request.response_format
         replies = wanted.schema_specs if isinstance(wanted, ToolStrategy) else [wanted] if wanted else []
-        tools = [*self._request.tools, *(getattr(reply, "schema", reply) for reply in replies)]
+        tools: list[Any] = [*self._request.tools, *(getattr(reply, "schema", reply) for reply in replies)]
         return tool_schemas([tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in tools])
 
     def _invoke(self, given: Any) -> Any:

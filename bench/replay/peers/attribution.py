@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from memtrial.strategies import Turn
 from memtrial.strategies.engine.history import Fragment, History
 from memtrial.strategies.engine.packing import Context
-from memtrial.strategies.engine.services import turn_tokens
+from memtrial.strategies.engine.services import MESSAGE_OVERHEAD, turn_tokens
 from memtrial.strategies.messages.arguments import as_object
 from memtrial.strategies.text.pieces import pieces_in, render_excerpt
+from memtrial.strategies.text.tokenizers import TokenCounter
 
 _LABEL = re.compile(r"\A\w{1,12}:\s*")
 
@@ -146,6 +147,11 @@ class Attributor:
                 length = 1
             index += length
         return sources, "\n".join(rest)
+
+
+def preamble_tokens(text: str, count_tokens: TokenCounter) -> int:
+    """The size of a system prompt or of the tool schemas."""
+    return count_tokens(text) + MESSAGE_OVERHEAD if text else 0
 
 
 def _lines(text: str) -> list[str]:
