@@ -9,6 +9,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
+from memtrial.replay.models.prices import Price
+from memtrial.scoring.prompt_cache import PromptCache
+from memtrial.scoring.thinking import Thinking
 from memtrial.strategies import Query, Services, ToolCall, Turn
 from memtrial.strategies.engine.history import History
 from memtrial.strategies.engine.packing import pack
@@ -115,3 +118,11 @@ def figures(summary):
         {key: value for key, value in row.items() if not key.endswith("_ms") and key not in ("intervals", "latency")}
         for row in summary["rows"]
     ]
+
+
+def shared_prefix(dialogue, sizes, records, number):
+    """The tokens of the leading messages that this prompt shares with the one before."""
+    cache = PromptCache(dialogue, sizes, Thinking())
+    for probe, record in zip(dialogue.probes[: number + 1], records, strict=False):
+        cache.request(probe, record, Price(input=1), 0)
+    return sizes.preamble + records[number].context.tool_tokens + cache.shared_tokens

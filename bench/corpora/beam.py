@@ -45,7 +45,8 @@ def _labels(
     answer = question.get("answer") or question.get("ideal_answer") or question.get("ideal_summary")
     sources, old = question.get("source_chat_ids"), []
     if kind == "knowledge update" and isinstance(sources, dict):
-        sources, old = sources.get("updated_info"), _ids(sources.get("original_info"))
+        old = _ids(sources.get("original_info"))
+        sources = sources.get("updated_info")
     if not (evidence := _ids(sources)) or not positions.keys() >= set(evidence):
         notes["questions left out: their evidence is missing or names no turn"] += 1
         return ProbeLabels(kind=kind, answer=answer, status="unresolved")

@@ -15,7 +15,8 @@ class PromptChecker:
         self._last_observed = _OPENING
         self._broken_by_history: set[str] = set()
         self._quotes_people = False
-        self._sound: Sequence[Turn] = ()
+        self._sound = 0
+        """The length of the last prompt, if it had no fault."""
         self._last_asked = ""
         self._answers: dict[str, tuple[str, str]] = {}
         """By a turn's id, those of the turn before it and of the last user's message before it."""
@@ -36,9 +37,11 @@ class PromptChecker:
         *,
         has_question: bool,
         over_budget: bool,
+        shared: int = 0,
     ) -> tuple[str, ...]:
+        """`shared` is how many leading messages are those of the prompt before."""
         # Most prompts only add to the one before, and checking each in full would take quadratic time.
-        known = len(self._sound) if sent[: len(self._sound)] == self._sound else 0
+        known = self._sound if shared >= self._sound else 0
         new = sent[known:]
         # Quoted lines and the question after them are two users' messages in the whole history too.
         excused = self._broken_by_history | _broken_rules([self._last_observed, *current])
@@ -52,7 +55,7 @@ class PromptChecker:
             "provider_rules": bool(_broken_rules([sent[known - 1] if known else _OPENING, *new]) - excused),
         }
         faults = tuple(fault for fault, present in found.items() if present)
-        self._sound = () if faults or not sent or sent[-1].role == "system" else sent
+        self._sound = 0 if faults or not sent or sent[-1].role == "system" else len(sent)
         return faults
 
     def _has_misplaced_reply(self, messages: Sequence[Turn], current: Turn) -> bool:

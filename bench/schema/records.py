@@ -40,6 +40,11 @@ class Record:
     """A peer's prompt, which our packing did not assemble: whole turns by position, other messages in full."""
     fixed_tokens: int | None = None
     """For a peer, which may drop or alter the system prompt and the current exchange."""
+    thinking_from: int = 0
+    breakpoints: tuple[int, ...] | None = None
+    """With `context` and `thinking_from`, the call's plan. A peer makes none, and earlier releases stored none."""
+    cache_minutes: int | None = None
+    """The life that a shipped memory gives its breakpoints."""
 
     def prompt_tokens(self, sizes: Sizes, number: int) -> int:
         """`number` is its probe's, within the dialogue."""

@@ -3,44 +3,37 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from memtrial.replay.models.prices import Price, Tariff, Tokens
+from memtrial.replay.models.prices import Tariff, Tokens
 from memtrial.schema.dialogue import Case, Dialogue, Probe, reply_position
 from memtrial.schema.records import Record, Sizes
 from memtrial.scoring.anchor import Anchor, Mark, first_read, prompt_size, recorded_input
+from memtrial.scoring.cache_policy import FOREVER, HOUR, CachePolicy, Call, Change
 from memtrial.scoring.calibration import Counts, calibrate, falls_short, first_hidden, never_sent, was_trimmed
 from memtrial.scoring.prompt_cache import PromptCache
 from memtrial.scoring.thinking import Thinking, billed_thinking
 from memtrial.strategies.engine.packing import Context
 from memtrial.strategies.engine.services import ATTACHMENT_TOKENS
 
-_HOUR = 60
-_FOREVER = 1e6  # minutes
 _TELLING_REPLY = 20
 """A recorded output that is short by fewer tokens is believed."""
 
 
-class Call(NamedTuple):
-    probe: Probe
-    price: Price
-    """Its model's, with its cache's life."""
-    hour_share: float
-    """Of its writes."""
-    minute: float
-    opening_is_cached: bool
-    """By a call of another dialogue."""
-    output: float
-    output_was_counted: bool
-    """Though the log has a count."""
-    has_new_system: bool
-    """Whether its system prompt differs from that of the call before."""
-    anchor: Anchor | None = None
+class Priced(NamedTuple):
+    call: Call
+    tokens: Tokens
+    prompt: float
+    """Its size, as the provider would count it."""
+    shared_prefix: int
+    """With the prompt before, in our tokens, whatever a provider's rules make of it."""
+    thinking_tokens: int
+    rewritten: bool
 
 
 @dataclass
@@ -56,29 +49,51 @@ class Calls:
     each: list[Call] = field(default_factory=list)
     unanchored: list[Call] = field(default_factory=list)
     """The same calls, as if the log didn't say which of them missed the cache."""
+    counts: Counts | None = None
+    """Of the calls with recorded usage."""
 
-    def new_cache(self, budget: int | None = None, *, anchored: bool = True) -> PromptCache:
+    def price(self, records: Iterable[Record], budget: int | None = None, *, anchored: bool = True) -> Iterator[Priced]:
+        """What each call's input is billed as, with these plans. Every bill of a replay or an audit comes from here."""
         cache = PromptCache(self.dialogue, self.sizes, self.thinking, self.ratio, budget)
-        first = self.each[0] if anchored and self.follows_recorded_cache and self.each else None
-        if first and first.anchor and first.probe.at:
+        each = self.each if anchored else self.unanchored
+        if each and self.follows_recorded_cache and (first := each[0]).anchor and first.probe.at:
             # A branch begins with a history that was sent whole. The record says how much of it is still cached.
             cache.request(first.probe, whole_history(first.probe), first.price, first.minute)
-        return cache
+        for number, (call, record) in enumerate(zip(each, records, strict=True)):
+            size = record.prompt_tokens(self.sizes, number)
+            tokens, prompt = self._send(cache, call, record, size)
+            # A peer may drop the system prompt, and no prompt shares more than it has.
+            shared = min(self.sizes.preamble + record.context.tool_tokens + cache.shared_tokens, size) if number else 0
+            yield Priced(call, tokens, prompt, shared, cache.thinking_tokens, cache.rewritten)
 
-    def send(self, cache: PromptCache, call: Call, record: Record, prompt_tokens: float) -> tuple[Tokens, float]:
+    def under(self, policy: CachePolicy) -> "Calls":
+        """The same calls, had the cache been used in that way."""
+        if policy == CachePolicy():
+            return self
+        follows = self.follows_recorded_cache and not policy.turned_on
+        modelled = list(policy.applied(self.unanchored, _models(self.dialogue), recorded=follows))
+        return replace(self, unanchored=modelled, follows_recorded_cache=follows).anchored()
+
+    def anchored(self) -> "Calls":
+        return replace(self, each=list(_anchored(self, self.counts)) if self.counts else self.unanchored)
+
+    def _send(self, cache: PromptCache, call: Call, record: Record, prompt_tokens: float) -> tuple[Tokens, float]:
         """The input that a prompt is billed as, and its size as the provider would count it."""
         shared = cache.request(call.probe, record, call.price, call.minute)
         size = self.ratio * prompt_tokens + cache.thinking_tokens
         prompt = call.anchor.prompt(size) if call.anchor else size + self.hidden
         if call.anchor and self.follows_recorded_cache:
             return call.anchor.tokens(cache, size, shared, call.price, call.hour_share), prompt
-        if call.has_new_system:
+        later_passes = call.anchor.usage.input_tokens - prompt_size(call.anchor.usage) if call.anchor else 0
+        if record.breakpoints == () and call.price.cache_rule == "breakpoints":
+            # Nothing shows that the application marks its prompts, and the memory doesn't.
+            return Tokens(prompt + later_passes), prompt
+        if call.change == "opening":
             shared = None
-        elif shared is None and call.opening_is_cached:
+        elif call.opening_is_cached if shared is None else call.change:
             shared = cache.tokens_before(0)
         # The hidden part leads every prompt, so it is shared too.
         read = 0 if shared is None else call.price.cacheable(max(0, int(prompt - size + min(shared, size) + 1e-6)))
-        later_passes = call.anchor.usage.input_tokens - prompt_size(call.anchor.usage) if call.anchor else 0
         return call.price.split(prompt + later_passes, read, call.hour_share), prompt
 
 
@@ -110,12 +125,11 @@ class Log:
         calls = Calls(
             case.dialogue, sizes, self._thinking[name], ratio, hidden, _source(case.dialogue) in self.recording_cache
         )
-        calls.unanchored = list(self._modelled(case, sizes))
-        calls.each = list(_anchored(calls, counts)) if counts else calls.unanchored
-        return calls
+        return replace(calls, unanchored=list(self._modelled(case, sizes)), counts=counts).anchored()
 
     def _survey(self, case: Case, sizes: Sizes) -> None:
-        dialogue, logged = case.dialogue, whole_sizes(case.dialogue, sizes)
+        dialogue = case.dialogue
+        logged = [own.prompt_tokens(sizes, n) for n, own in enumerate(whole_histories(dialogue, sizes))]
         self._first_stretches.setdefault(transcript_of(dialogue), dialogue.id)
         for probe, model in zip(dialogue.probes, _models(dialogue), strict=True):
             if (minute := _minute_of(case, probe)) is not None:
@@ -146,9 +160,9 @@ class Log:
         for number, (probe, hour_share) in enumerate(zip(dialogue.probes, _hour_shares(dialogue), strict=True)):
             price, now = self._tariff.of(models[number]), _minute_of(case, probe)
             if anchored and hour_share > 0.5:
-                price = price.model_copy(update={"cache_minutes": max(_HOUR, price.cache_minutes or _FOREVER)})
+                price = price.model_copy(update={"cache_minutes": max(HOUR, price.cache_minutes or FOREVER)})
             if anchored and number and models[number] != models[number - 1]:
-                minute += _FOREVER
+                minute += FOREVER
             elif now is not None and then is not None:
                 minute += max(0, now - then)
             then = now
@@ -157,11 +171,10 @@ class Log:
             else:
                 times = self._times[_opening(dialogue, models[number])]
                 earlier = bisect_left(times, (now, dialogue.id))
-                is_cached = earlier > 0 and now - times[earlier - 1][0] <= (price.cache_minutes or _FOREVER)
+                is_cached = earlier > 0 and now - times[earlier - 1][0] <= (price.cache_minutes or FOREVER)
                 is_cached = is_cached and times[earlier - 1][1] != dialogue.id
-            is_new = number > 0 and dialogue.system_at(probe) != dialogue.system_at(dialogue.probes[number - 1])
             output = self._output(dialogue, sizes, probe)
-            yield Call(probe, price, hour_share, minute, anchored and is_cached, *output, is_new)
+            yield Call(probe, price, hour_share, minute, anchored and is_cached, *output, _change(dialogue, number))
 
     def _output(self, dialogue: Dialogue, sizes: Sizes, probe: Probe) -> tuple[float, bool]:
         """The recorded count, which includes reasoning, unless it is missing or the reply plainly holds more."""
@@ -183,15 +196,15 @@ def _anchored(calls: Calls, counts: Counts) -> Iterator[Call]:
     """Sends the whole history, to find where in it each recorded part ends."""
     ratio, hidden = calls.ratio, first_hidden(counts, calls.ratio)
     opening, unsent_tokens = hidden + ratio * calls.sizes.preamble, iter(never_sent(counts, ratio).tolist())
-    cache = calls.new_cache(anchored=False)
+    cache = PromptCache(calls.dialogue, calls.sizes, calls.thinking, ratio)
     minute, before = 0.0, None
     for call in calls.unanchored:
         probe, usage = call.probe, call.probe.usage
         pause = call.minute - before.minute if before else 0.0
         if usage and calls.follows_recorded_cache:
             # The record knows better than the clock whether the history was still cached.
-            has_expired = pause > (call.price.cache_minutes or _FOREVER)
-            pause = _FOREVER if first_read(usage) <= opening else 0 if has_expired else pause
+            has_expired = pause > (call.price.cache_minutes or FOREVER)
+            pause = FOREVER if first_read(usage) <= opening else 0 if has_expired else pause
         minute += pause
         shared = cache.request(probe, whole_history(probe), call.price, minute)
         anchor = None
@@ -242,20 +255,27 @@ def transcript_of(dialogue: Dialogue) -> str:
     return dialogue.transcript or dialogue.id
 
 
-def whole_history(probe: Probe) -> Record:
-    return Record(Context(turns=list(range(probe.at))))
+def whole_history(probe: Probe, tokens: int = 0) -> Record:
+    return Record(Context(tokens, range(probe.at)))
 
 
-def whole_sizes(dialogue: Dialogue, sizes: Sizes) -> list[int]:
-    """Each call's prompt with the whole history, in our tokens."""
+def whole_histories(dialogue: Dialogue, sizes: Sizes) -> Iterator[Record]:
     history = [0, *accumulate(sizes.turns)]
-    return [history[probe.at] + fixed for probe, fixed in zip(dialogue.probes, sizes.fixed, strict=True)]
+    return (whole_history(probe, history[probe.at]) for probe in dialogue.probes)
 
 
 def _logged_total(dialogue: Dialogue, sizes: Sizes) -> int:
     """What all its calls, measured or not, would take with the whole history."""
     replies = zip(dialogue.turns[1:], accumulate(sizes.turns), strict=False)
     return sum(sizes.preamble + history for turn, history in replies if turn.role == "assistant")
+
+
+def _change(dialogue: Dialogue, number: int) -> Change | None:
+    probe = dialogue.probes[number]
+    if number and dialogue.system_at(probe) != dialogue.system_at(dialogue.probes[number - 1]):
+        return "opening"
+    logged = dialogue.prompt_changes.get(probe.current[-1].id)
+    return None if logged is None else "message" if logged.place == "message" else "opening"
 
 
 def _end(probe: Probe) -> int:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from memtrial.replay.models.prices import Tariff, Tokens
+from memtrial.scoring.cache_policy import CachePolicy
 from memtrial.scoring.calls import Calls
-from memtrial.scoring.prompt_cache import shared_prefix
 from memtrial.scoring.recall import Score
 from memtrial.scoring.repairs import Repair, Repairs
 from memtrial.scoring.replayed import Replayed
@@ -48,13 +48,12 @@ class Cost(NamedTuple):
 
 
 def costs(replayed: Replayed, scores: Sequence[Score], tariff: Tariff, calls: Calls) -> Iterator[Cost]:
-    dialogue, sizes, records = replayed.case.dialogue, replayed.sizes, replayed.records
-    cache, repairs = calls.new_cache(replayed.arm.budget), Repairs(replayed, calls.ratio)
-    for number, (call, record, score) in enumerate(zip(calls.each, records, scores, strict=True)):
-        tokens, prompt = calls.send(cache, call, record, score.prompt_tokens)
+    records, repairs = replayed.records, Repairs(replayed, calls.ratio)
+    policy = CachePolicy(records[0].cache_minutes if records else None)
+    each = calls.under(policy).price(records, replayed.arm.budget)
+    for number, (priced, score) in enumerate(zip(each, scores, strict=True)):
+        call, tokens, prompt, shared, thinking_tokens, rewritten = priced
         price = call.price.at(prompt)
-        # A peer may drop the system prompt, and no prompt shares more than it has.
-        shared = min(shared_prefix(dialogue, sizes, records, number), score.prompt_tokens) if number else 0
         own_chat = tariff.chat.dollars(score.llm_input_tokens, score.llm_output_tokens)
         own_embedding = tariff.embedder.dollars(score.embed_tokens)
         yield Cost(
@@ -63,11 +62,9 @@ def costs(replayed: Replayed, scores: Sequence[Score], tariff: Tariff, calls: Ca
             shared_prefix=shared,
             billed_tokens=tokens.input,
             cached_tokens=0 if price.cache_read is None else tokens.read,
-            thinking_tokens=cache.thinking_tokens,
+            thinking_tokens=thinking_tokens,
             input_uncached=price.charge(Tokens(tokens.input), prompt),
             input_cached=price.charge(tokens, prompt),
             apart_from_prompt=price.charge(Tokens(output=call.output), prompt) + own_chat + own_embedding,
-            repair=repairs.at(number, call, score, prompt, rewritten=cache.rewritten)
-            if replayed.case.per_call
-            else Repair(),
+            repair=repairs.at(number, call, score, prompt, rewritten=rewritten) if replayed.case.per_call else Repair(),
         )

@@ -58,9 +58,12 @@ class FactFinder:
         """Any one whole supporting turn is enough. Other text needs the fact's words, or else half of the answer's."""
         if not facts:
             return []
-        whole = {*context.turns, *current_positions(self._dialogue, probe)}.difference(context.excerpts)
-        whole.update(context.pinned)
-        return [self._state(fact, context, answer) if whole.isdisjoint(fact.turns) else "kept" for fact in facts]
+        current = current_positions(self._dialogue, probe)
+
+        def is_whole(at: int) -> bool:
+            return at in context.pinned or (at not in context.excerpts and (at in current or at in context.turns))
+
+        return ["kept" if any(map(is_whole, fact.turns)) else self._state(fact, context, answer) for fact in facts]
 
     def staleness(
         self, facts: Sequence[Fact], states: Sequence[State], probe: Probe, context: Context

@@ -3,75 +3,19 @@
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from memtrial.replay.models.prices import Price
 from memtrial.schema.dialogue import Dialogue, Probe, current_positions, reply_position
-from memtrial.schema.record_packing import common_length
 from memtrial.schema.records import Record, Sizes
-from memtrial.scoring.recall import tokens_as_sent
 from memtrial.scoring.thinking import Thinking
-from memtrial.strategies import Turn
-from memtrial.strategies.engine.breakpoints import LOOK_BACK, Breakpoints, reaches
+from memtrial.strategies.engine.breakpoints import LOOK_BACK, reaches
+from memtrial.strategies.engine.changes import common_length
 from memtrial.strategies.engine.history import Fragment
-from memtrial.strategies.engine.order import END, Gap
-from memtrial.strategies.engine.packing import Context
-from memtrial.strategies.engine.prompt import made_up
+from memtrial.strategies.engine.layout import Key
+from memtrial.strategies.engine.plan import Plan, Prompts, Signed, is_whole
 
-_Key = tuple[int | str, Fragment | None]
-"""A turn's position or a made-up message's role, and the text that stands there if it is not the turn's own."""
 _WITH_THINKING = Fragment("", -1)
 """In a key: the whole turn, and its thinking too."""
-
-
-def shared_prefix(dialogue: Dialogue, sizes: Sizes, records: Sequence[Record], number: int) -> int:
-    """The tokens of the leading messages that this prompt shares with the one before."""
-    before, now = records[number - 1].context, records[number].context
-    if before.notes != now.notes:
-        # Our notes are one message, and a peer's are one each.
-        alike = 0 if records[number].sent is None else common_length(before.notes, now.notes)
-        return sizes.preamble + now.tool_tokens + sum(note.tokens for note in now.notes[:alike])
-    earlier, probe = dialogue.probes[number - 1], dialogue.probes[number]
-    sent_before, sent_now = sent_positions(dialogue, earlier, before), sent_positions(dialogue, probe, now)
-    same = sent_now[: common_length(sent_before, sent_now)]
-    bridges_before, bridges_now = bridges_by_position(earlier, before), bridges_by_position(probe, now)
-    for old, new in ((before.excerpts, now.excerpts), (bridges_before, bridges_now)):
-        if old != new:
-            same = same[: common_length(list(map(old.get, same)), list(map(new.get, same)))]
-    shared = (
-        sizes.preamble
-        + now.tool_tokens
-        + sum(note.tokens for note in now.notes)
-        + tokens_as_sent(same, now, sizes.turns)
-    )
-    if not bridges_now:
-        return shared
-    shared += sum(bridges_now[position].tokens for position in bridges_now.keys() & same)
-    # The first turns that differ may be led by the same placeholders.
-    old_bridge = bridges_before.get(sent_before[len(same)]) if len(same) < len(sent_before) else None
-    new_bridge = bridges_now.get(sent_now[len(same)]) if len(same) < len(sent_now) else None
-    if old_bridge and new_bridge and new_bridge.roles:
-        shared += new_bridge.tokens * common_length(old_bridge.roles, new_bridge.roles) // len(new_bridge.roles)
-    return shared
-
-
-def bridges_by_position(probe: Probe, context: Context) -> dict[int, Gap]:
-    """By the position that they precede: one call's end is history at the next."""
-    return {probe.at if after == END else after: bridge for after, bridge in context.bridges.items()}
-
-
-def sent_positions(dialogue: Dialogue, probe: Probe, context: Context) -> list[int]:
-    history = sorted([*context.turns, *context.pinned]) if context.pinned else context.turns
-    return [*history, *current_positions(dialogue, probe)]
-
-
-class _Prompt(NamedTuple):
-    keys: list[_Key]
-    turns: list[Turn]
-    positions: list[int]
-    """A made-up message has that of the turn that it precedes."""
-    shortened: int
-    """The length up to the last stub or excerpt."""
 
 
 @dataclass(slots=True)
@@ -96,42 +40,52 @@ class PromptCache:
         self._thinking = thinking
         self._ratio = ratio
         self._budget = budget
-        self._last = _Prompt([], [], [], 0)
-        self._keys: list[_Key] = []
+        self._prompts = Prompts()
+        self._layout = self._prompts.layout
+        self._keys: list[Key] = []
         """The last prompt's, with its thinking."""
+        self._logged = [0]
+        """Our own tokens of the last prompt's prefixes."""
         self._path: list[_Prefix] = []
         """The last prompt's prefixes, by their length. The first is the system prompt and the tools."""
         self._minute = 0.0
         self._life: float | None = None
-        self._breakpoints = Breakpoints()
-        self._end = self._thinking_from = 0
-        self.rewritten = False
-        """Whether the last prompt changed or dropped a message of the one before."""
         self.thinking_tokens = 0
         """Of the last prompt."""
 
+    @property
+    def rewritten(self) -> bool:
+        return self._layout.rewritten
+
+    @property
+    def shared_tokens(self) -> int:
+        """Of the messages that the last prompt shares with the one before, in our tokens and whatever the rule."""
+        return self._logged[self._layout.shared]
+
     def request(self, probe: Probe, record: Record, price: Price, minute: float) -> float | None:
         """How many leading tokens are read. None if not even the system prompt is."""
-        prompt = _prompt(self._dialogue, probe, record)
-        shared = common_length(self._last.keys, prompt.keys)
-        self.rewritten = shared < len(self._last.keys)
-        keys = prompt.keys
+        current = current_positions(self._dialogue, probe) or range(probe.at, probe.at)
+        plan = self._plan(record, current)
+        keys, shared = self._layout.keys, self._layout.shared
+        del self._logged[shared + 1 :]
+        for place, fragment in keys[shared:]:
+            self._logged.append(self._logged[-1] + (fragment.tokens if fragment else self._sizes.turns[int(place)]))
         if self._thinking.tokens:
-            keys = self._with_thinking(probe, record, keys)
+            keys = self._with_thinking(keys, plan.thinking_from if self._thinking.is_signed else 0, current.stop)
             shared = common_length(self._keys, keys)
         if price.cache_rule == "prefix" and self._path:
             # All of the last prompt was used. What lies before the fork stays on the path, and is dated when it leaves.
             for prefix in self._path[shared:]:
                 prefix.used = self._minute
         opening = self._ratio * (self._sizes.preamble + record.context.tool_tokens)
-        self._path = self._path[: shared + 1] or [_Prefix(opening)]
+        self._path[shared + 1 :] = [] if self._path else [_Prefix(opening)]
         known = shared
         for key in keys[shared:]:
             known += key in self._path[-1].longer
             self._path.append(self._extended(self._path[-1], key))
-        self._last, self._keys, self._minute, self._life = prompt, keys, minute, price.cache_minutes
+        self._keys, self._minute, self._life = keys, minute, price.cache_minutes
         if price.cache_rule == "breakpoints":
-            read = self._at_breakpoints(prompt, shared)
+            read = self._at_breakpoints(plan.breakpoints)
         elif price.cache_rule == "units":
             read = self._in_units(probe, known)
         else:
@@ -141,7 +95,7 @@ class PromptCache:
     def tokens_before(self, place: float) -> float:
         """Of the last prompt. A place is a turn's position, and a fraction of that turn."""
         position, fraction = divmod(place, 1)
-        start, end = (self._path[bisect_left(self._last.positions, p)].tokens for p in (position, position + 1))
+        start, end = (self._path[bisect_left(self._layout.positions, p)].tokens for p in (position, position + 1))
         return start + fraction * (end - start)
 
     def place_of(self, tokens: float) -> float:
@@ -152,30 +106,32 @@ class PromptCache:
         start, end = self._path[length - 1].tokens, self._path[length].tokens
         return length - (end - tokens) / (end - start)
 
-    def _with_thinking(self, probe: Probe, record: Record, keys: list[_Key]) -> list[_Key]:
-        """Thinking goes with its reply. Claude's also goes after any cut, unless the prompt is a peer's."""
-        thinking, end = self._thinking, current_positions(self._dialogue, probe).stop or probe.at
-        new = [key for key in keys[len(self._last.keys) :] if isinstance(key[0], int)]
-        is_bound = thinking.is_signed and record.sent is None
-        if is_bound and (self.rewritten or new != [(position, None) for position in range(self._end, end)]):
-            self._thinking_from = end
-        self._end = end
-        sent = {p: n for p, n in thinking.billed(end).items() if p >= self._thinking_from}
-        sent = {p: sent[p] for p, fragment in keys if isinstance(p, int) and p in sent and fragment is None}
-        remembered = record.context.tokens + sum(tokens for p, tokens in sent.items() if p < probe.at)
-        if is_bound and self._budget is not None and remembered > self._budget:
-            self._thinking_from = max(self._thinking_from, probe.at)
-            sent = {p: tokens for p, tokens in sent.items() if p >= probe.at}
+    def _plan(self, record: Record, current: range) -> Plan:
+        """Lays the prompt out. The engine completes a record that has no plan of its own."""
+        turns, context, thinking, signed = self._dialogue.turns, record.context, self._thinking, None
+        if record.breakpoints is not None:
+            self._layout.follow(turns, context, current, len(turns))
+            return Plan(context, record.thinking_from, record.breakpoints)
+        if thinking.is_signed and record.sent is None:
+            start = 0 if is_whole(context, current.start) else current.stop
+            signed = Signed(thinking.tokens, thinking.tokens.__getitem__, self._budget, lambda: start)
+        # Our notes are one message, and a peer's are one each.
+        return self._prompts.plan(turns, context, current, len(turns), signed, notes_apart=record.sent is not None)
+
+    def _with_thinking(self, keys: list[Key], start: int, end: int) -> list[Key]:
+        """Thinking goes with its reply, if that is sent whole."""
+        billed = self._thinking.billed(end)
+        sent = {p: billed[p] for p, form in keys if isinstance(p, int) and p in billed and p >= start and form is None}
         self.thinking_tokens = sum(sent.values())
         return [(key[0], _WITH_THINKING) if key[0] in sent else key for key in keys]
 
-    def _at_breakpoints(self, prompt: _Prompt, shared: int) -> int | None:
-        marks = [0, *self._breakpoints.place(prompt.turns, shared, prompt.shortened)]
+    def _at_breakpoints(self, planned: Sequence[int]) -> int | None:
+        """A plan without any leaves them to the application, which marks the prompt's end."""
+        turns = self._layout.turns
+        marks = [0, *(min(mark, len(turns)) for mark in planned or [len(turns)])]
         near = sorted({length for mark in marks for length in range(max(0, mark - LOOK_BACK), mark + 1)}, reverse=True)
         reached = (
-            length
-            for length in filter(self._is_alive, near)
-            if any(reaches(prompt.turns, mark, length) for mark in marks)
+            length for length in filter(self._is_alive, near) if any(reaches(turns, mark, length) for mark in marks)
         )
         read = next(reached, None)
         # Nothing documents that a new breakpoint inside what is read gets written, so it isn't assumed.
@@ -191,7 +147,7 @@ class PromptCache:
             self._extended(self._path[-1], (reply, None)).used = self._minute
         return read
 
-    def _extended(self, prefix: _Prefix, key: _Key) -> _Prefix:
+    def _extended(self, prefix: _Prefix, key: Key) -> _Prefix:
         if (longer := prefix.longer.get(key)) is None:
             place, fragment = key
             if fragment is _WITH_THINKING:
@@ -211,22 +167,3 @@ class PromptCache:
     def _use(self, lengths: Iterable[int]) -> None:
         for length in lengths:
             self._path[length].used = self._minute
-
-
-def _prompt(dialogue: Dialogue, probe: Probe, record: Record) -> _Prompt:
-    context = record.context
-    sent = sent_positions(dialogue, probe, context)
-    keys: list[_Key] = list(zip(sent, map(context.excerpts.get, sent), strict=True))
-    turns = list(map(dialogue.turns.__getitem__, sent))
-    shortened = bisect_left(sent, max(context.excerpts)) + 1 if context.excerpts else 0
-    if record.sent is None:
-        added = made_up(context, sent[: len(context.turns) + len(context.pinned)])
-    else:
-        # Our notes are one message, and a peer's are one each.
-        added = [(0, Turn("", "user", note.text), note.tokens) for note in context.notes]
-    for index, turn, tokens in reversed(added):
-        keys.insert(index, (turn.role, Fragment(turn.text, tokens)))
-        turns.insert(index, turn)
-        sent.insert(index, sent[index] if index < len(sent) else probe.at)
-        shortened += index < shortened
-    return _Prompt(keys, turns, sent, shortened)

@@ -89,7 +89,7 @@ def _bridge_tokens(context: Context) -> list[tuple[int, int]]:
     turns, owed = context.turns, []
     for after, bridge in context.bridges.items():
         index = len(turns) if after == END else bisect_left(turns, after)
-        if turns[index : index + 1] == [after]:
+        if index < len(turns) and turns[index] == after:
             owed.append((after, bridge.tokens))
         elif index:
             owed.append((turns[index - 1], bridge.tokens))
@@ -117,7 +117,9 @@ def _score(
         """The share of memory tokens that came from these turns."""
         bridging = sum(tokens for position, tokens in bridges if position in positions)
         copied = sum(min(note.tokens, sum(sizes[p] for p in positions.intersection(note.sources))) for note in copies)
-        sent = tokens_as_sent(positions.intersection(context.turns), context, sizes)
+        is_short = len(positions) * 10 < len(context.turns)
+        packed = {p for p in positions if p in context.turns} if is_short else positions.intersection(context.turns)
+        sent = tokens_as_sent(packed, context, sizes)
         return (sent + bridging + copied) / context.tokens
 
     # Placeholders alone are no memory.

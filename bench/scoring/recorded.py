@@ -9,7 +9,7 @@ from memtrial.schema.summary import Recorded
 from memtrial.scoring.anchor import prompt_size
 from memtrial.scoring.bill import REQUESTS
 from memtrial.scoring.calibration import goodness
-from memtrial.scoring.calls import Calls, Log, whole_history, whole_sizes
+from memtrial.scoring.calls import Calls, Log, whole_histories
 
 
 class RecordedBill:
@@ -22,11 +22,8 @@ class RecordedBill:
     def add(self, calls: Calls) -> None:
         if not any(call.anchor for call in calls.each):
             return
-        sums, cache = self._sums, calls.new_cache(anchored=False)
-        for call, modelled, size in zip(
-            calls.each, calls.unanchored, whole_sizes(calls.dialogue, calls.sizes), strict=True
-        ):
-            estimate, _ = calls.send(cache, modelled, whole_history(call.probe), size)
+        sums, modelled = self._sums, calls.price(whole_histories(calls.dialogue, calls.sizes), anchored=False)
+        for call, estimate in zip(calls.each, modelled, strict=True):
             if call.anchor is None:
                 continue
             usage, paid, prompt = call.anchor.usage, call.anchor.paid, prompt_size(call.anchor.usage)
@@ -40,7 +37,7 @@ class RecordedBill:
             sums["input_uncached"] += call.price.charge(Tokens(paid.input), prompt)
             sums["input_cached"] += call.price.charge(paid, prompt)
             sums["replies"] += call.price.charge(Tokens(output=call.output), prompt)
-            sums["estimate"] += call.price.charge(estimate)
+            sums["estimate"] += call.price.charge(estimate.tokens)
 
     def row(self) -> Recorded | None:
         log = self._log

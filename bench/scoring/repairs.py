@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from memtrial.replay.models.prices import Tokens
-from memtrial.scoring.calls import Call
+from memtrial.scoring.cache_policy import Call
 from memtrial.scoring.recall import Score
 from memtrial.scoring.replayed import Replayed
 

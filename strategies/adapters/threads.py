@@ -38,15 +38,15 @@ class ThreadConversation(Conversation):
     @property
     def replies(self) -> Replies:
         """All that a rebuild of this memory would ask the chat model again."""
-        return self._memory.replies
+        return self._planner.memory.replies
 
     @property
     def last_call(self) -> thinking.LastCall | None:
-        return self._last_call
+        return self._planner.prompts.thinking.last_call
 
     @last_call.setter
     def last_call(self, call: thinking.LastCall | None) -> None:
-        self._last_call = call
+        self._planner.prompts.thinking.last_call = call
 
     @property
     def characters(self) -> int:
@@ -55,7 +55,7 @@ class ThreadConversation(Conversation):
     def breakpoints(self) -> list[int]:
         """For the prompt that was just prepared."""
         with self._preparing:
-            return self._next_breakpoints()
+            return self._marked_exchanges()
 
     def _marked(self, sent: list[Any]) -> list[Any]:
         """An adapter marks the finished request."""
@@ -63,13 +63,13 @@ class ThreadConversation(Conversation):
 
     def learn(self, replies: Replies) -> None:
         """Take in a checkpoint's replies: another process may have served this thread."""
-        self._memory.replies = {**self._memory.replies, **replies}
+        self._planner.memory.replies = {**self._planner.memory.replies, **replies}
 
     def finish(self, messages: Sequence[Any]) -> None:
         """Observe the last exchange too, which no model call follows."""
         with self._preparing:
             if self._read(messages) is not None:
-                self._from_the_memory(partial(self._memory.observe, list(self._transcript.turns)))
+                self._planner.from_the_memory(partial(self._planner.memory.observe, list(self._transcript.turns)))
 
 
 class Thread(NamedTuple):

@@ -1,10 +1,10 @@
-"""Where a prompt's cache breakpoints go, for a provider that caches only at them. The bill's estimate assumes these.
+"""Where a prompt's cache breakpoints go, for a provider that caches only at them.
 
 Anthropic writes the prefix that ends at each breakpoint. It reads only a prefix that an earlier request wrote, and
 only if that ends within `LOOK_BACK` blocks of a breakpoint.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -34,27 +34,15 @@ class Breakpoints:
         marks = [len(prompt), _before_a_reply(prompt, max(1, shortened))]
         if self._written and not any(reaches(prompt, mark, self._written[-1], _SURE_REACH) for mark in marks):
             marks.insert(1, self._written[-1])
-        self._written = sorted({*self._written, *marks})
+        for mark in marks:
+            self._written[bisect_left(self._written, mark) : bisect_right(self._written, mark)] = [mark]
         return list(dict.fromkeys(marks))
 
 
-class ThreadBreakpoints:
-    """`Breakpoints` for prompts that are sent. Providers merge messages, so each is named by its exchange."""
-
-    def __init__(self) -> None:
-        self._breakpoints = Breakpoints()
-        self._last: Sequence[Turn] = ()
-
-    def place(self, prompt: Sequence[Turn], shortened: int) -> list[int]:
-        """Numbers, from 0, among the runs of messages that are not the assistant's."""
-        pairs = enumerate(zip(self._last, prompt, strict=False))
-        shared = next(
-            (n for n, (old, new) in pairs if old is not new and old != new), min(len(self._last), len(prompt))
-        )
-        self._last = prompt
-        replies = [turn.role == "assistant" for turn in prompt]
-        marks = self._breakpoints.place(prompt, shared, shortened)
-        return [sum(not is_reply for is_reply, _ in groupby(replies[:mark])) - 1 for mark in marks]
+def exchanges_at(prompt: Sequence[Turn], marks: Sequence[int]) -> list[int]:
+    """Providers merge messages, so a breakpoint is a number, from 0, among the runs that are not the assistant's."""
+    replies = [turn.role == "assistant" for turn in prompt]
+    return [sum(not is_reply for is_reply, _ in groupby(replies[:mark])) - 1 for mark in marks]
 
 
 def reaches(prompt: Sequence[Turn], mark: int, written: int, positions: int = LOOK_BACK) -> bool:

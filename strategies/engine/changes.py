@@ -4,13 +4,32 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, is_dataclass
 from itertools import compress, count, islice
 from operator import attrgetter, is_not, ne
+from typing import TypeVar
 
 from pydantic import BaseModel
+
+T = TypeVar("T")
 
 
 def identical_start(old: Sequence[object], new: Sequence[object]) -> int:
     """How many items, from the first on, are the very same objects in both."""
     return next(compress(count(), map(is_not, old, new)), min(len(old), len(new)))
+
+
+def common_length(first: Sequence[object], second: Sequence[object]) -> int:
+    """How many leading items are equal."""
+    shorter = min(len(first), len(second))
+    if first[:shorter] == second[:shorter]:
+        return shorter
+    return next(compress(count(), map(ne, first, second)), shorter)
+
+
+def changed_items(old: dict[int, T], new: dict[int, T]) -> dict[int, T]:
+    """Those of `new` that `old` lacks, or has with another value."""
+    if old is new:
+        return {}
+    others = compress(new, map(is_not, new.values(), map(old.get, new)))
+    return {key: new[key] for key in others if new[key] != old.get(key)}
 
 
 def unedited_start(snapshots: list[object], messages: Iterable[object]) -> int:

@@ -56,6 +56,9 @@ class Order:
         gap = self.gap(before, after)
         return gap.tokens if gap else 0
 
+    def sized(self, roles: tuple[Role, ...]) -> Gap:
+        return Gap(roles, len(roles) * self._placeholder_tokens) if roles else self._line
+
     def _would_mislead(self, before: int, position: int, role: Role) -> bool:
         """A result names its call, and a reply may follow the user's message that it answers."""
         history = self._history
@@ -68,7 +71,7 @@ class Order:
         return history.last_spoken[position] > before
 
     def _placeholders(self, roles: tuple[Role, ...]) -> Gap | None:
-        return Gap(roles, len(roles) * self._placeholder_tokens) if roles else None
+        return self.sized(roles) if roles else None
 
 
 @cache

@@ -4,10 +4,11 @@ import sys
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import filterfalse, pairwise, starmap
+from itertools import pairwise, starmap
 
 from memtrial.strategies.engine.history import Fragment, History, must_be_first
 from memtrial.strategies.engine.order import END, NOTES, START, Gap, Order
+from memtrial.strategies.engine.positions import Positions
 from memtrial.strategies.engine.selection import Excerpt, Note, Recent, Selection, Stub, Whole
 from memtrial.strategies.engine.services import MESSAGE_OVERHEAD
 from memtrial.strategies.errors import SelectionError
@@ -23,7 +24,7 @@ class Context:
     """The memory part of a prompt. Turns are named by their position in the history."""
 
     tokens: int = 0
-    turns: list[int] = field(default_factory=list)
+    turns: Sequence[int] = field(default_factory=list)
     excerpts: dict[int, Fragment] = field(default_factory=dict)
     """Those of `turns` that are not whole."""
     notes: list[Fragment] = field(default_factory=list)
@@ -91,7 +92,7 @@ def _unbroken_end(
     tokens -= saved - sum(history.tokens[p] - stubs.pop(p).tokens for p in free if p in stubs)
     if tokens > room or any(position >= start and position not in free for position in history.unpaired):
         return None
-    turns = list(filterfalse(free.__contains__, range(start, end)))
+    turns = Positions(range(before + 1, after) for before, after in pairwise([start - 1, *sorted(free), end]))
     return Context(tokens, turns, stubs, pinned=list(pinned), bridges=bridges)
 
 

@@ -7,8 +7,6 @@ from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter, itemgetter
 
-from memtrial.strategies.engine.changes import identical_start
-from memtrial.strategies.engine.history import Fragment
 from memtrial.strategies.engine.order import END, NOTES
 from memtrial.strategies.engine.packing import NOTE_SEPARATOR, Context
 from memtrial.strategies.engine.services import date_prefix
@@ -19,29 +17,22 @@ _GAP_LINE = Turn("gap", "user", GAP)
 
 
 def assemble(
-    system: str,
-    turns: Sequence[Turn],
-    context: Context,
-    current: Sequence[Turn],
-    *,
-    whole: bool = False,
-    dates: bool = False,
+    system: str, turns: Sequence[Turn], context: Context, current: Sequence[Turn], *, dates: bool = False
 ) -> list[Turn]:
     """The messages to send. `current` is the end of the prompt, which is never cut.
 
-    With `whole`, excerpts and stubs are not put in, for a caller that needs only the order. With `dates`, a recalled
-    turn begins with its date where that changes.
+    With `dates`, a recalled turn begins with its date where that changes.
     """
     positions = sorted([*context.turns, *context.pinned])
     recalled = list(map(turns.__getitem__, positions))
-    for position in () if whole else context.excerpts:
+    for position in context.excerpts:
         recalled[bisect_left(positions, position)] = shown(turns, context, position)
     if dates:
         recalled = with_dates(recalled, {turns[position].id for position in context.pinned})
     for index, turn, _ in reversed(made_up(context, positions)):
         recalled.insert(index, turn)
     opening = [Turn("system", "system", system)] if system else []
-    return [*opening, *_with_transcripts_quoted(recalled), *current]
+    return [*opening, *with_transcripts_quoted(recalled), *current]
 
 
 def made_up(context: Context, positions: Sequence[int]) -> list[tuple[int, Turn, int]]:
@@ -76,7 +67,7 @@ def _placeholder(after: int, role: Role) -> Turn:
     return Turn(f"gap-{after}-{role}", role, PLACEHOLDER)
 
 
-def _with_transcripts_quoted(recalled: list[Turn]) -> list[Turn]:
+def with_transcripts_quoted(recalled: list[Turn]) -> list[Turn]:
     if not any(map(attrgetter("speaker"), recalled)):
         return recalled
     messages = []
@@ -99,38 +90,3 @@ def with_dates(recalled: list[Turn], pinned: set[str]) -> list[Turn]:
             dated.append(replace(turn, text=prefix + turn.text))
             last = prefix
     return dated
-
-
-class Prompts:
-    """A turn that is shortened as it was at the last call is the same object again, so it is quick to recognise."""
-
-    def __init__(self) -> None:
-        self.last: list[Turn] = []
-        self._turns: list[Turn] = []
-        self._shown: list[Turn] = []
-        self._positions: list[int] = []
-        self._fragments: list[Fragment] = []
-
-    def assemble(self, turns: list[Turn], context: Context, end: int, *, dates: bool = False) -> list[Turn]:
-        positions, fragments = list(context.excerpts), list(context.excerpts.values())
-        same, kept = identical_start(self._turns, turns), identical_start(self._fragments, fragments)
-        if positions[:kept] != self._positions[:kept] or max(positions[:kept], default=-1) >= same:
-            kept = 0
-        shown, before = self._shown, dict[int, tuple[Fragment, Turn]]()
-        shown[same:] = turns[same:]
-        for position, fragment in zip(self._positions[kept:], self._fragments[kept:], strict=True):
-            if position < same:
-                before[position], shown[position] = (fragment, shown[position]), turns[position]
-        for position, fragment in zip(positions[kept:], fragments[kept:], strict=True):
-            known = before.get(position)
-            shown[position] = known[1] if known and known[0] is fragment else fragment.in_place_of(turns[position])
-        self._turns, self._positions, self._fragments = turns, positions, fragments
-        self.last = assemble("", shown, context, turns[end:], whole=True, dates=dates)
-        return self.last
-
-    def shortened(self) -> int:
-        """The length of the last prompt up to its last stub or excerpt."""
-        if not self._positions:
-            return 0
-        last = self._turns[max(self._positions)]
-        return next((length for length in range(len(self.last), 0, -1) if self.last[length - 1].id == last.id), 0)

@@ -19,21 +19,35 @@ class LastCall(TypedDict):
     thinking_from: int
 
 
-def describe(prompt: Sequence[Turn], turns: int, thinking_from: int) -> LastCall:
-    return LastCall(turns=turns, length=len(prompt), digest=_digest(prompt), thinking_from=thinking_from)
+class ThinkingRule:
+    """Follows one thread's calls."""
 
+    def __init__(self) -> None:
+        self.last_call: LastCall | None = None
+        self._hash, self._hashed = hashlib.sha256(), 0
 
-def precedes(last: LastCall, turns: Sequence[Turn]) -> bool:
-    """Whether no other call was answered between that one and now."""
-    return last["turns"] <= len(turns) and all(turn.role != "assistant" for turn in turns[last["turns"] + 1 :])
+    def rewind(self, shared: int) -> None:
+        """At each call: only so many leading messages of its prompt are those of the prompt before."""
+        if shared < self._hashed:
+            self._hash, self._hashed = hashlib.sha256(), 0
 
+    def valid_from(self, prompt: Sequence[Turn], turns: Sequence[Turn]) -> int | None:
+        """The position from which thinking was made on this very prompt. None if the call before is unknown."""
+        last = self.last_call
+        if not last or last["turns"] > len(turns) or any(t.role == "assistant" for t in turns[last["turns"] + 1 :]):
+            return None
+        only_adds = list(prompt[last["length"] :]) == list(turns[last["turns"] :])
+        continues = only_adds and self._digest(prompt, last["length"]) == last["digest"]
+        return last["thinking_from"] if continues else len(turns)
 
-def continues(last: LastCall, prompt: Sequence[Turn], turns: Sequence[Turn]) -> bool:
-    """Whether the prompt is the last one, and after it all that has happened since."""
-    added = list(prompt[last["length"] :])
-    return added == list(turns[last["turns"] :]) and _digest(prompt[: last["length"]]) == last["digest"]
+    def note(self, prompt: Sequence[Turn], turns: int, thinking_from: int) -> None:
+        digest = self._digest(prompt, len(prompt))
+        self.last_call = LastCall(turns=turns, length=len(prompt), digest=digest, thinking_from=thinking_from)
 
-
-def _digest(prompt: Sequence[Turn]) -> str:
-    described = "\0".join(f"{turn.id}:{turn.attachments}:{len(turn.opaque)}:{turn.content}" for turn in prompt)
-    return hashlib.sha256(described.encode()).hexdigest()[:24]
+    def _digest(self, prompt: Sequence[Turn], length: int) -> str:
+        self.rewind(length)
+        for turn in prompt[self._hashed : length]:
+            described = f"{turn.id}:{turn.attachments}:{len(turn.opaque)}:{turn.content}"
+            self._hash.update(("\0" * bool(self._hashed) + described).encode())
+            self._hashed += 1
+        return self._hash.hexdigest()[:24]

@@ -2,11 +2,12 @@
 
 import asyncio
 import hashlib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
 from memtrial.strategies.engine.config import Config
-from memtrial.strategies.engine.core import ConversationCore, current_start
+from memtrial.strategies.engine.core import ConversationCore
 from memtrial.strategies.engine.history import History
 from memtrial.strategies.engine.packing import Context
 from memtrial.strategies.engine.services import Chat, Completion, LongTerm
@@ -44,7 +45,8 @@ class RememberedChat:
 
 
 class ThreadMemory:
-    def __init__(self, config: Config, long_term: LongTerm | None = None) -> None:
+    def __init__(self, config: Config, long_term: LongTerm | None = None, *, only_grows: bool = False) -> None:
+        self._only_grows = only_grows
         self._config = config
         self._long_term = long_term
         self._embedder = BatchingEmbedder(config.embedder_and_name[0])
@@ -53,21 +55,20 @@ class ThreadMemory:
         self._core: ConversationCore | None = None
         self._chat: RememberedChat | None = None
         self.replies: Replies = {}
-        self._cache_minutes: float | None = None
+        self.cache_minutes: float | None = None
+        self.usage = Counter[str]()
+        """Its own use of models, until a caller clears this."""
 
     def observe(self, turns: list[Turn]) -> ConversationCore:
         self._choose_embedder(turns)
-        return self._observe(turns)
-
-    def expect_cache(self, minutes: float | None) -> None:
-        """Earlier choices may have depended on it, so a change rebuilds the memory."""
-        if minutes != self._cache_minutes:
-            self._cache_minutes, self._core = minutes, None
+        return self._observe(turns, len(turns))
 
     def _choose_embedder(self, turns: list[Turn]) -> None:
         if self._config.embedder:
             return
-        english = self._language.is_english(turns)
+        english = self._language.is_english(
+            turns, len(self._core.history.turns) if self._only_grows and self._core else 0
+        )
         if english != (self._multilingual is None):
             self._multilingual = None if english else MultilingualEmbedder()
             self._embedder, self._core = BatchingEmbedder(self._multilingual or self._config.embedder_and_name[0]), None
@@ -77,14 +78,15 @@ class ThreadMemory:
             return replace(self._long_term, embedder=self._multilingual.name)
         return self._long_term
 
-    def _observe(self, turns: list[Turn]) -> ConversationCore:
+    def _observe(self, turns: list[Turn], end: int) -> ConversationCore:
         # The core is taken out while it is in use, so that one that has raised is never seen again.
         core, self._core = self._core, None
-        if core is None or turns[: len(core.history.turns)] != core.history.turns:
+        seen = core.history.turns if core else []
+        if core is None or len(seen) > end or not (self._only_grows or turns[: len(seen)] == seen):
             history = History(self._config.count_tokens, dates=self._config.dates)
             self._chat = RememberedChat(self._config.chat, history) if self._config.chat else None
-            core = self._config.start(history, self._embedder, self._chat, self._place(), self._cache_minutes)
-        new = turns[len(core.history.turns) :]
+            core = self._config.start(history, self._embedder, self._chat, self._place(), self.cache_minutes)
+        new = turns[len(core.history.turns) : end]
         self._embedder.expect(new)
         if self._chat:
             self._chat.known = self.replies
@@ -93,15 +95,20 @@ class ThreadMemory:
                 core.observe(turn)
         finally:
             self._embedder.expect(())
-            self._keep_replies(complete=len(core.history.turns) == len(turns))
+            self._keep_replies(complete=len(core.history.turns) == end)
         self._check(core)
         self._core = core
         return core
 
-    def context(self, turns: list[Turn], end: int, loop: asyncio.AbstractEventLoop | None = None) -> Context:
+    def context(
+        self, turns: list[Turn], end: int, cache_minutes: float | None, loop: asyncio.AbstractEventLoop | None = None
+    ) -> Context:
         """For the call that `turns[end:]` ends. With `loop`, the recall is the strategy's async one, and runs there."""
+        if cache_minutes != self.cache_minutes:
+            # Earlier choices may have depended on it.
+            self.cache_minutes, self._core = cache_minutes, None
         self._choose_embedder(turns)
-        core, self._core = self._observe(turns[:end]), None
+        core, self._core = self._observe(turns, end), None
         if loop:
             context = asyncio.run_coroutine_threadsafe(core.acontext(turns[end:]), loop).result()
         else:
@@ -110,19 +117,6 @@ class ThreadMemory:
         self._check(core)
         self._core = core
         return context
-
-    def never_cut(self, turns: list[Turn]) -> bool:
-        """Whether every earlier call was sent its whole history. Those calls are played again to find out."""
-        if self._config.uses_long_term:
-            return False
-        again = ThreadMemory(self._config)
-        again.replies = self.replies
-        again.expect_cache(self._cache_minutes)
-        for reply in (n for n, turn in enumerate(turns) if n and turn.role == "assistant"):
-            end = current_start(turns, self._config.per, reply)
-            if not is_whole(again.context(turns[:reply], end), end):
-                return False
-        return True
 
     def _keep_replies(self, *, complete: bool) -> None:
         if self._chat:
@@ -133,9 +127,6 @@ class ThreadMemory:
             self.replies = used if complete else {**self.replies, **used}
 
     def _check(self, core: ConversationCore) -> None:
-        if core.services.take_usage().get("llm_failures") and self._config.strict:
+        self.usage.update(usage := core.services.take_usage())
+        if usage.get("llm_failures") and self._config.strict:
             raise MemtrialError("the strategy's call to its chat model failed")
-
-
-def is_whole(context: Context, turns: int) -> bool:
-    return len(context.turns) + len(context.pinned) == turns and not context.excerpts and not context.notes

@@ -63,9 +63,9 @@ class LanguageWatch:
         self._foreign = self._letters = 0
         self._english = True
 
-    def is_english(self, turns: Sequence[Turn]) -> bool:
-        """Depends on the turns alone."""
-        if turns[: len(self._seen)] != self._seen:
+    def is_english(self, turns: Sequence[Turn], unchanged: int = 0) -> bool:
+        """Depends on the turns alone. Those before `unchanged` are known to be as they were."""
+        if turns[unchanged : len(self._seen)] != self._seen[unchanged:]:
             self._seen, self._foreign, self._letters, self._english = [], 0, 0, True
         for turn in turns[len(self._seen) :]:
             if self._english and turn.role == "user":

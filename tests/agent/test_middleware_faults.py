@@ -13,7 +13,6 @@ from langgraph.store.memory import InMemoryStore
 
 import memtrial
 from memtrial.strategies.adapters.checkpoint import Saved, saved_in
-from memtrial.strategies.engine.thinking import describe
 
 
 def memory_of(spec="window", **options):
@@ -43,7 +42,7 @@ def test_a_newer_state_is_not_overwritten():
 
 def test_the_last_call_is_saved_only_when_there_is_one():
     assert Saved().as_update() == {"memtrial": {"version": 1, "replies": {}}}
-    saved = Saved(replies={"a": None}, last_call=dict(describe([], 0, 0)))
+    saved = Saved(replies={"a": None}, last_call={"turns": 0, "length": 0, "digest": "", "thinking_from": 0})
     assert saved_in(saved.as_update()) == saved
 
 

@@ -8,7 +8,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from helpers import chat, count_words, services, tool_use
+from helpers import chat, count_words, services, shared_prefix, tool_use
 from matplotlib.path import Path
 from msgspec.structs import replace
 from tune_rivals import best
@@ -19,7 +19,6 @@ from memtrial.replay.contexts import measure_sizes
 from memtrial.replay.player import blueprint_of, start_player
 from memtrial.report.plots.trade_offs import uncrossed
 from memtrial.schema.dialogue import Case, Dialogue, Probe
-from memtrial.scoring.prompt_cache import shared_prefix
 from memtrial.scoring.repairs import Repairs
 from memtrial.scoring.replayed import Replayed
 from memtrial.strategies import ToolCall, Turn

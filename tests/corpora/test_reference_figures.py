@@ -10,11 +10,11 @@ import memtrial
 from memtrial.corpora.corpus import open_corpus
 from memtrial.replay.contexts import measure_sizes
 from memtrial.replay.player import Player
+from memtrial.replay.shipped import RunConfig
 from memtrial.schema.settings import Settings
 from memtrial.scoring.recall import score_dialogue
 from memtrial.strategies import Note, OutsideMemory, Services
 from memtrial.strategies.engine import packing
-from memtrial.strategies.engine.core import ConversationCore
 from memtrial.strategies.engine.services import turn_tokens
 from memtrial.strategies.text.tokenizers import load_tokenizer
 
@@ -118,7 +118,8 @@ def test_locomos_observations_score_as_an_extracting_memory_and_citations_alone_
             def search(self, query):
                 return [Note(note_of(text), re.findall(r"D\d+:\d+", str(source))) for text, source in observed]
 
-        player = Player(ConversationCore(Extracting(), Services(len)), case.dialogue)
+        services = Services(len)
+        player = Player(RunConfig.of(services, lambda _: Extracting()), services, case.dialogue)
         records = [player.record(probe) for probe in case.dialogue.probes]
         scores = [own for own in score_dialogue(case, measure_sizes(case, len), records) if own.evidence_recall >= 0]
         return mean(own.evidence_recall for own in scores), mean(own.evidence_recall_best for own in scores)

@@ -3,13 +3,12 @@ import re
 
 import pytest
 from endpoint import mock_endpoint, refuses
-from helpers import chat, cli, context_of
+from helpers import chat, cli, context_of, shared_prefix
 
 import memtrial
 from memtrial.replay.models.prices import Price
 from memtrial.schema.dialogue import Dialogue, Probe
 from memtrial.schema.records import Record, Sizes
-from memtrial.scoring.prompt_cache import shared_prefix
 
 pytestmark = pytest.mark.slow
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
-from helpers import chat, tool_use
+from helpers import chat, shared_prefix, tool_use
 from msgspec import structs
 
 from memtrial.replay.models.prices import FREE, Price, Tariff
@@ -17,7 +17,6 @@ from memtrial.scoring.bill import Bill
 from memtrial.scoring.calibration import Counts, calibrate, goodness, never_sent, was_trimmed
 from memtrial.scoring.calls import Log
 from memtrial.scoring.costs import costs
-from memtrial.scoring.prompt_cache import shared_prefix
 from memtrial.scoring.recorded import RecordedBill
 from memtrial.scoring.replayed import Replayed
 from memtrial.strategies.engine.history import Fragment

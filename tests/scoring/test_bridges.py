@@ -3,14 +3,13 @@
 import math
 
 import pytest
-from helpers import chat
+from helpers import chat, shared_prefix
 
 from memtrial.report.explain import explain
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
 from memtrial.schema.manifest import Arm
 from memtrial.schema.record_packing import decode_records, encode_records
 from memtrial.schema.records import Record, Sizes
-from memtrial.scoring.prompt_cache import shared_prefix
 from memtrial.scoring.replayed import Replayed
 from memtrial.strategies.engine.history import Fragment
 from memtrial.strategies.engine.order import END, Gap

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from memtrial.decide.audit.ledger import Paid
 from memtrial.replay.models.prices import Tokens
 from memtrial.schema.audit import Cause, MissCause
-
-_NEGLIGIBLE = 2000  # tokens
+from memtrial.scoring import cache_policy
+from memtrial.scoring.cache_policy import NEGLIGIBLE
 
 
 class Split(NamedTuple):
@@ -23,16 +23,13 @@ def splits(transcript: Sequence[Paid]) -> Iterator[Split]:
 
 
 def cached_by(paid: Paid) -> float:
-    price = paid.call.price
-    if price.cache_write is None:
-        return price.cacheable(int(paid.prompt))
-    return min(paid.prompt, paid.tokens.input - paid.tokens.uncached)
+    return cache_policy.cached_by(paid.call.price, paid.tokens, paid.prompt)
 
 
 def lost_tokens(before: Paid, paid: Paid) -> float:
     """Those that the call before had cached, and that this one sent again and did not read."""
-    lost = min(cached_by(before), paid.prompt, paid.unchanged) - paid.tokens.read
-    return lost if lost > _NEGLIGIBLE and not paid.is_first else 0
+    lost = min(cached_by(before), paid.prompt) - paid.tokens.read
+    return lost if lost > NEGLIGIBLE and not paid.is_first else 0
 
 
 def miss_cause(before: Paid, paid: Paid) -> MissCause:
@@ -62,7 +59,7 @@ def _split(before: Paid, paid: Paid, opening: float) -> Split:
     read_rate, fresh_rate = paid.charge(Tokens(read=1)), _fresh_rate(paid)
     # What is sent again and was never cached is no miss, and no new content either.
     uncached = max(0, min(before.prompt, paid.prompt) - max(read, cached_by(before)))
-    if uncached <= _NEGLIGIBLE and cached_by(before):
+    if uncached <= NEGLIGIBLE and cached_by(before):
         uncached = 0
     cheap = read + lost
     of_opening = min(opening, cheap) * read_rate + min(uncached, max(0, opening - cheap)) * fresh_rate

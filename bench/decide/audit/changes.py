@@ -4,24 +4,25 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, pairwise
 
 from msgspec.structs import replace as with_fields
 
-from memtrial.decide.audit import cache_life, forgetting
-from memtrial.decide.audit.cache_life import HOUR, RENEWALS, SHORT
-from memtrial.decide.audit.causes import opening_rate
+from memtrial.decide.audit import forgetting
+from memtrial.decide.audit.causes import cached_by, opening_rate
 from memtrial.decide.audit.forgetting import SUMMARY_TOKENS, Cap, Prompts
 from memtrial.decide.audit.ledger import Ledger, Paid, Stretch
-from memtrial.replay.models.prices import Tariff
+from memtrial.replay.models.prices import Tariff, Tokens
 from memtrial.schema.agent_settings import advice
 from memtrial.schema.audit import MOST_REPAIRS, WORTH_IT, Change, ChangeKind
 from memtrial.schema.manifest import Arm
 from memtrial.schema.masking import masked
+from memtrial.scoring.cache_policy import HOUR, SHORT, CachePolicy, can_be_renewed, has_both_lives
 from memtrial.scoring.repairs import Repairs
 from memtrial.scoring.replayed import Replayed
 from memtrial.strategies.text.tokenizers import TokenCounter
 
+RENEWALS = 3
 _OPENING_CUT = 1000  # tokens
 _CONTEXTS = (50_000, 100_000, 150_000, 250_000, 500_000)
 _CAPS = (2000, 5000)
@@ -45,7 +46,7 @@ _ASSUMPTIONS: dict[ChangeKind, str] = {
 
 
 @dataclass
-class Plan:
+class Proposal:
     """Changes that are made together, and what they come to over the transcripts so far."""
 
     minutes: int | None = None
@@ -67,28 +68,26 @@ class Plan:
     def forgets(self) -> bool:
         return bool(self.compact or self.compact_at or self.cap)
 
-    def __or__(self, other: "Plan") -> "Plan":
+    def __or__(self, other: "Proposal") -> "Proposal":
         return replace(self, **{name: own for name in self.__match_args__ if (own := getattr(other, name))})
 
     def add(self, transcript: Sequence[Stretch], count_tokens: TokenCounter) -> None:
         recorded = [paid for stretch in transcript for paid in stretch.paid]
         prompts = [self._prompts(stretch, count_tokens) for stretch in transcript]
+        can_cache = (paid for paid in recorded if self.cache or paid.call.price.cache_read is not None)
+        has_effect = bool(self.cache) or (self.same_opening and any(paid.changes_opening for paid in recorded))
+        self.applies |= any(paid.changes_opening for paid in can_cache) if self.same_opening else bool(self.cache)
+        if self.minutes and any(map(self._changes_life, recorded)):
+            self.applies = has_effect = True
+        policy = (
+            CachePolicy(self.minutes, self.renewals, self.same_opening, self.cache) if has_effect else CachePolicy()
+        )
         replayed = [
             paid
             for stretch, own in zip(transcript, prompts, strict=True)
-            for paid in (stretch.replay(own.records) if own else stretch.paid)
+            for paid in (stretch.replay(own and own.records, policy) if own or has_effect else stretch.paid)
         ]
-        if self.same_opening:
-            can_cache = (paid for paid in recorded if self.cache or paid.call.price.cache_read is not None)
-            self.applies |= any(paid.changes_opening for paid in can_cache)
-            replayed = list(cache_life.with_same_opening(replayed))
-        if self.cache:
-            self.applies |= not self.same_opening
-            replayed = list(cache_life.with_cache_on(replayed, self.cache))
-        if self.minutes:
-            self.applies |= any(map(self._changes_life, recorded))
-            self._own_usd += cache_life.renewals_usd(replayed, self.renewals)
-            replayed = list(cache_life.with_life(replayed, self.minutes, self.renewals))
+        self._own_usd += _renewals_usd(replayed, self.renewals) if self.renewals else 0
         if self.opening_cut and recorded[0].prompt > self.opening_cut:
             self.applies = True
             self._usd -= sum(opening_rate(paid, self.opening_cut) for paid in replayed)
@@ -138,8 +137,8 @@ class Plan:
     def _changes_life(self, paid: Paid) -> bool:
         price = paid.call.price
         if self.renewals:
-            return bool(paid.time) and cache_life.can_be_renewed(price)
-        return bool(paid.time) and cache_life.has_both_lives(price) and paid.call.hour_share != (self.minutes == HOUR)
+            return bool(paid.time) and can_be_renewed(price)
+        return bool(paid.time) and has_both_lives(price) and paid.call.hour_share != (self.minutes == HOUR)
 
     def _prompts(self, stretch: Stretch, count_tokens: TokenCounter) -> Prompts | None:
         if self.compact:
@@ -167,12 +166,12 @@ class Plan:
                 self._lost += facts * (1 - recall)
 
 
-def single_changes(ledger: Ledger) -> Iterator[Plan]:
-    yield from (Plan(minutes=HOUR), Plan(minutes=SHORT), Plan(minutes=SHORT, renewals=RENEWALS))
-    yield from (Plan(opening_cut=_OPENING_CUT), Plan(compact=True), Plan(same_opening=True))
+def single_changes(ledger: Ledger) -> Iterator[Proposal]:
+    yield from (Proposal(minutes=HOUR), Proposal(minutes=SHORT), Proposal(minutes=SHORT, renewals=RENEWALS))
+    yield from (Proposal(opening_cut=_OPENING_CUT), Proposal(compact=True), Proposal(same_opening=True))
     if ledger.cached_tariff != ledger.tariff:
-        yield from (Plan(cache=ledger.cached_tariff, same_opening=same) for same in (False, True))
-    yield from (Plan(compact_at=tokens) for tokens in _CONTEXTS)
+        yield from (Proposal(cache=ledger.cached_tariff, same_opening=same) for same in (False, True))
+    yield from (Proposal(compact_at=tokens) for tokens in _CONTEXTS)
     excess = Counter[str]()
     for case, sizes in ledger.sized():
         for position, call in forgetting.results(case.dialogue):
@@ -180,23 +179,40 @@ def single_changes(ledger: Ledger) -> Iterator[Plan]:
             excess[call.name] += carried * max(0, round(ledger.ratio * sizes.turns[position]) - min(_CAPS))
     for tool, own in (+excess).most_common(_CAPPED_TOOLS):
         if own >= _LEAST_EXCESS * excess.total():
-            yield from (Plan(cap=Cap(tool, tokens)) for tokens in _CAPS)
+            yield from (Proposal(cap=Cap(tool, tokens)) for tokens in _CAPS)
 
 
-def worth_making(plans: Sequence[Plan], input_usd: float, stack: str) -> list[Plan]:
-    """The best that go together and can be made in that agent or SDK. `plans` has the greatest saving first."""
-    chosen: list[Plan] = []
+def worth_making(proposals: Sequence[Proposal], input_usd: float, stack: str) -> list[Proposal]:
+    """The best that go together and can be made in that agent or SDK. `proposals` has the greatest saving first."""
+    chosen: list[Proposal] = []
     repairs = 0.0
-    for plan in plans:
-        change = plan.priced()
+    for proposal in proposals:
+        change = proposal.priced()
         can_be_made = change.kind != "smaller_opening" and advice(stack, change).possible
-        is_safe = repairs + (change.repair_calls or 0) <= MOST_REPAIRS and not (plan.forgets and change.recall is None)
-        if can_be_made and is_safe and change.usd < -WORTH_IT * input_usd and not any(_clash(plan, c) for c in chosen):
-            chosen.append(plan)
+        is_safe = repairs + (change.repair_calls or 0) <= MOST_REPAIRS and not (
+            proposal.forgets and change.recall is None
+        )
+        if (
+            can_be_made
+            and is_safe
+            and change.usd < -WORTH_IT * input_usd
+            and not any(_clash(proposal, c) for c in chosen)
+        ):
+            chosen.append(proposal)
             repairs += change.repair_calls or 0
     return chosen
 
 
-def _clash(one: Plan, other: Plan) -> bool:
+def _clash(one: Proposal, other: Proposal) -> bool:
     both_shorten = one.forgets and other.forgets and (one.compact or other.compact)
     return both_shorten or any(getattr(one, name) and getattr(other, name) for name in one.__match_args__)
+
+
+def _renewals_usd(transcript: Sequence[Paid], most: int) -> float:
+    """Nobody knows that a pause is the end, so the last call is renewed too."""
+    pauses = [*(paid.minutes_since(before) or 0 for before, paid in pairwise(transcript)), math.inf]
+    return sum(
+        sum(pause > SHORT * n for n in range(1, most + 1)) * paid.charge(Tokens(read=cached_by(paid), output=1))
+        for paid, pause in zip(transcript, pauses, strict=True)
+        if pause > SHORT and paid.time and can_be_renewed(paid.call.price) and cached_by(paid)
+    )

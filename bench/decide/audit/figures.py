@@ -7,7 +7,7 @@ from functools import reduce
 from tempfile import TemporaryFile
 
 from memtrial.corpora.probes import with_labels
-from memtrial.decide.audit.changes import Plan, single_changes, worth_making
+from memtrial.decide.audit.changes import Proposal, single_changes, worth_making
 from memtrial.decide.audit.ledger import Ledger, Stretch
 from memtrial.decide.audit.spending import Spending
 from memtrial.replay.models.prices import PriceTable
@@ -31,17 +31,19 @@ def audit_of(settings: Settings, *, progress: bool = False, quote: bool = False)
             ledger = Ledger(settings.model_copy(update={"per": "call", "derive_facts": True}), spool, advance)
         if not ledger.calls:
             raise MemtrialError(f"{settings.corpus} has no reply, so no model call to audit")
-        spending, plans = Spending(ledger, quote=quote), list(single_changes(ledger))
+        spending, proposals = Spending(ledger, quote=quote), list(single_changes(ledger))
         with bars.step("Pricing the changes", ledger.calls) as advance:
             for stretches in ledger.transcripts():
                 transcript = [stretch._replace(case=with_labels(stretch.case)) for stretch in stretches]
                 pickle.dump(transcript, labelled)
                 spending.add(transcript)
-                advance(_replay(transcript, plans, ledger))
-        plans = sorted((plan for plan in plans if plan.applies), key=lambda plan: plan.priced().usd)
+                advance(_replay(transcript, proposals, ledger))
+        proposals = sorted(
+            (proposal for proposal in proposals if proposal.applies), key=lambda proposal: proposal.priced().usd
+        )
         agents, causes = spending.agents(), spending.causes()
         input_usd, stack = sum(causes.values()), stack_of(agents, spending.parts("model")[0].name)
-        chosen = worth_making(plans, input_usd, stack)
+        chosen = worth_making(proposals, input_usd, stack)
         together = reduce(operator.or_, chosen) if len(chosen) > 1 else None
         if together:
             labelled.seek(0)
@@ -68,7 +70,7 @@ def audit_of(settings: Settings, *, progress: bool = False, quote: bool = False)
         misses=spending.misses(),
         miss_count=spending.counts["misses"],
         unused_tools=spending.unused_tools(),
-        changes=[plan.priced() for plan in plans],
+        changes=[proposal.priced() for proposal in proposals],
         recommended=_recommended(chosen, together),
         notes=[masked(valid_text(note)) for note in _notes(ledger, settings)],
     )
@@ -95,18 +97,18 @@ def causes_in_words(settings: Settings) -> str:
     return text
 
 
-def _replay(transcript: Sequence[Stretch], plans: Sequence[Plan], ledger: Ledger) -> int:
+def _replay(transcript: Sequence[Stretch], proposals: Sequence[Proposal], ledger: Ledger) -> int:
     """Returns how many calls it has."""
-    for plan in plans:
-        plan.add(transcript, ledger.count_tokens)
+    for proposal in proposals:
+        proposal.add(transcript, ledger.count_tokens)
     return sum(len(stretch.paid) for stretch in transcript)
 
 
-def _recommended(chosen: list[Plan], together: Plan | None) -> Recommended:
+def _recommended(chosen: list[Proposal], together: Proposal | None) -> Recommended:
     """The best change by itself, if the set saves no more or needs too many repairs."""
     if not chosen:
         return Recommended([], 0.0)
-    best, names = chosen[0].priced(), [plan.priced().name for plan in chosen]
+    best, names = chosen[0].priced(), [proposal.priced().name for proposal in chosen]
     if together and (joint := together.priced()).usd < best.usd and (joint.repair_calls or 0) <= MOST_REPAIRS:
         return Recommended(names, joint.usd, joint.recall, joint.repair_calls)
     return Recommended(names[:1], best.usd, best.recall, best.repair_calls)

@@ -3,18 +3,20 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 
 from memtrial.corpora.code_facts import CodeFinder
-from memtrial.decide.audit.cache_life import HOUR
 from memtrial.decide.audit.ledger import Stretch, end_of
 from memtrial.replay.models.prices import Tokens
+from memtrial.replay.player import replay, start_player
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe
 from memtrial.schema.records import Record
+from memtrial.scoring.cache_policy import FOREVER, HOUR
 from memtrial.strategies import Services, ToolCall
-from memtrial.strategies.engine.core import ConversationCore
 from memtrial.strategies.engine.history import Fragment
 from memtrial.strategies.engine.packing import Context
+from memtrial.strategies.engine.positions import Positions
 from memtrial.strategies.engine.registry import format_spec, resolve
 from memtrial.strategies.messages.arguments import plain_text, strings
 from memtrial.strategies.text.tokenizers import TokenCounter
@@ -22,7 +24,6 @@ from memtrial.strategies.text.tokenizers import TokenCounter
 SUMMARY_TOKENS = 3000
 _LEAST_DROPPED = 3 * SUMMARY_TOKENS
 """Else an opening near the limit would be compacted at every call."""
-_FOREVER = 1e6  # minutes
 
 
 class Cap(NamedTuple):
@@ -47,19 +48,15 @@ def results(dialogue: Dialogue) -> Iterator[tuple[int, ToolCall]]:
 def with_compact(stretch: Stretch, count_tokens: TokenCounter, minutes: int | None) -> Prompts:
     """`minutes` is the cache's life, if it is not the log's."""
     call = stretch.calls.each[len(stretch.calls.each) // 2]
-    price, life = call.price, minutes or call.price.cache_minutes or _FOREVER
+    price, life = call.price, minutes or call.price.cache_minutes or FOREVER
     write = (price.cache_write_1h if life == HOUR else None) or price.cache_write or price.input
     rates = {"read": 1.0}
     if price.cache_read is not None and price.input:
         rates = {"read": min(1, price.cache_read / price.input), "write": max(1, write / price.input), "minutes": life}
     spec = format_spec("compact", {name: f"{rate:g}" for name, rate in rates.items()})
-    services, dialogue, records = Services(count_tokens), stretch.case.dialogue, []
-    core = ConversationCore(resolve(spec).build(services), services)
-    for probe in dialogue.probes:
-        for turn in dialogue.turns[len(core.history.turns) : probe.at]:
-            core.observe(turn)
-        records.append(Record(core.context(probe.current)))
-    return Prompts(records)
+    return Prompts(
+        replay(lambda: start_player(spec, resolve(spec), Services(count_tokens), stretch.case), stretch.case)
+    )
 
 
 def with_limits(stretch: Stretch, compact_at: int | None, cap: Cap | None) -> Prompts | None:
@@ -67,14 +64,15 @@ def with_limits(stretch: Stretch, compact_at: int | None, cap: Cap | None) -> Pr
     sizes, ratio = stretch.calls.sizes, stretch.calls.ratio
     cut = dict(_capped(stretch, cap)) if cap else {}
     records: list[Record] = []
+    before = [0, *accumulate(sizes.turns)]
     start, notes, summaries_usd = 0, list[Fragment](), 0.0
     for paid, fixed in zip(stretch.paid, sizes.fixed, strict=True):
         at, end = paid.call.probe.at, end_of(paid.call.probe)
         excerpts = {position: own for position, own in cut.items() if start <= position < end}
         fixed -= sum(sizes.turns[p] - own.tokens for p, own in excerpts.items() if p >= at)
-        history = sum(sizes.turns[start:at]) + sum(note.tokens for note in notes)
+        history = before[at] - before[start] + sum(note.tokens for note in notes)
         history -= sum(sizes.turns[p] - own.tokens for p, own in excerpts.items() if p < at)
-        prompt = paid.prompt - ratio * (sum(sizes.turns[:end]) + sizes.preamble - history - fixed)
+        prompt = paid.prompt - ratio * (before[end] + sizes.preamble - history - fixed)
         if compact_at and prompt > compact_at and ratio * history > _LEAST_DROPPED:
             # The summariser finds the cache as warm, or as cold, as the call did.
             read = prompt * paid.tokens.read / paid.tokens.input
@@ -84,7 +82,7 @@ def with_limits(stretch: Stretch, compact_at: int | None, cap: Cap | None) -> Pr
             start, history = at, notes[0].tokens
             excerpts = {position: own for position, own in excerpts.items() if position >= at}
         # As with a peer, the agent itself makes the cut, so the thinking of the replies that stay is still sent.
-        records.append(Record(Context(history, list(range(start, at)), excerpts, notes), sent=[], fixed_tokens=fixed))
+        records.append(Record(Context(history, range(start, at), excerpts, notes), sent=[], fixed_tokens=fixed))
     return Prompts(records, summaries_usd) if start or any(record.context.excerpts for record in records) else None
 
 
@@ -98,7 +96,10 @@ def as_judged(case: Case, records: list[Record]) -> tuple[Case, list[Record]]:
             facts = (*labels[probe.id].facts, *_taken_from(case.dialogue, probe, newest, text_at))
             labels[probe.id] = replace(labels[probe.id], facts=facts)
             probes[number] = replace(probe, at=end, current=())
-            records[number] = replace(record, context=replace(context, turns=[*context.turns, *range(probe.at, end)]))
+            records[number] = replace(
+                record,
+                context=replace(context, turns=Positions([*Positions.of(context.turns).runs, range(probe.at, end)])),
+            )
     return replace(case, dialogue=replace(case.dialogue, probes=tuple(probes)), labels=labels), records
 
 

@@ -1,8 +1,7 @@
 """A log's calls, each with the tokens that it was billed, one transcript at a time."""
 
-import math
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import IO, NamedTuple
@@ -17,8 +16,8 @@ from memtrial.schema.dialogue import Case, Dialogue, Probe
 from memtrial.schema.records import Record, Sizes
 from memtrial.schema.settings import Settings
 from memtrial.scoring.anchor import prompt_size
-from memtrial.scoring.calls import Call, Calls, Log, transcript_of, whole_history, whole_sizes
-from memtrial.scoring.prompt_cache import shared_prefix
+from memtrial.scoring.cache_policy import CachePolicy, Call
+from memtrial.scoring.calls import Calls, Log, transcript_of, whole_histories
 from memtrial.strategies.text.tokenizers import load_tokenizer
 
 
@@ -32,8 +31,6 @@ class Paid(NamedTuple):
     is_first: bool = False
     """Of its transcript, or since a compaction."""
     change: PromptChange | None = None
-    unchanged: float = math.inf
-    """Where a replay rewrote the history: how many leading tokens it left as they were."""
     rewritten: bool = False
 
     @property
@@ -61,18 +58,15 @@ class Stretch(NamedTuple):
     paid: list[Paid]
     """As the log has it."""
 
-    def replay(self, records: Sequence[Record]) -> list[Paid]:
-        """What its calls would have been billed with these prompts."""
-        calls, cache, replayed = self.calls, self.calls.new_cache(), []
-        for number, (paid, record) in enumerate(zip(self.paid, records, strict=True)):
-            call, unchanged = paid.call, math.inf
-            tokens, prompt = calls.send(cache, call, record, record.prompt_tokens(calls.sizes, number))
-            if paid.changes_opening and not is_recorded(calls, call):
-                tokens = call.price.split(tokens.input, 0, call.hour_share)
-            if cache.rewritten and number:
-                unchanged = calls.hidden + calls.ratio * shared_prefix(calls.dialogue, calls.sizes, records, number)
-            replayed.append(paid._replace(tokens=tokens, prompt=prompt, unchanged=unchanged, rewritten=cache.rewritten))
-        return replayed
+    def replay(self, records: Iterable[Record] | None, policy: CachePolicy) -> list[Paid]:
+        """What its calls would have been billed with these prompts, or else the whole history, under this policy."""
+        calls = self.calls.under(policy)
+        return [
+            paid._replace(call=own.call, tokens=own.tokens, prompt=own.prompt, rewritten=own.rewritten)
+            for paid, own in zip(
+                self.paid, calls.price(records or whole_histories(calls.dialogue, calls.sizes)), strict=True
+            )
+        ]
 
 
 class Ledger:
@@ -131,9 +125,7 @@ class Ledger:
         stretch = Stretch(case, calls, paid)
         if all(is_recorded(calls, call) for call in calls.each):
             return stretch
-        whole = zip(dialogue.probes, whole_sizes(dialogue, sizes), strict=True)
-        records = [Record(whole_history(probe).context, fixed_tokens=size) for probe, size in whole]
-        return stretch._replace(paid=stretch.replay(records))
+        return stretch._replace(paid=stretch.replay(None, CachePolicy()))
 
 
 def is_recorded(calls: Calls, call: Call) -> bool:

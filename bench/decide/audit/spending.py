@@ -17,9 +17,9 @@ from memtrial.logs.json_records import decoded, fields_of, first
 from memtrial.replay.models.prices import Tokens
 from memtrial.schema.audit import Cause, Miss, Part, PromptChange, ReadAgain, Transcript, UnusedTool
 from memtrial.schema.masking import masked
-from memtrial.schema.record_packing import common_length
 from memtrial.scoring.calls import transcript_of
 from memtrial.strategies import ToolCall
+from memtrial.strategies.engine.changes import common_length
 
 _LISTED = 30
 _EXCERPT, _LEAD = 160, 50  # characters

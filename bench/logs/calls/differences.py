@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from memtrial.logs.calls.store import CallStore, Ref, Stored
 from memtrial.logs.json_records import decoded, fields_of
 from memtrial.schema.audit import PromptChange
-from memtrial.schema.record_packing import common_length
+from memtrial.strategies.engine.changes import common_length
 
 _BEFORE, _AFTER = 2000, 600
 """Characters around the place. Far fewer are shown, but a key is recognised only when it is whole."""

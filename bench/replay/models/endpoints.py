@@ -17,7 +17,8 @@ from memtrial.replay.models.remote import RETRIES, RemoteReader, Stream, describ
 from memtrial.replay.models.spending import Account
 from memtrial.schema.settings import ModelSpec
 from memtrial.strategies import Turn
-from memtrial.strategies.engine.breakpoints import ThreadBreakpoints
+from memtrial.strategies.engine.breakpoints import Breakpoints, exchanges_at
+from memtrial.strategies.engine.changes import common_length
 from memtrial.strategies.errors import MemtrialError
 from memtrial.strategies.text.embedders import Vectors, unit_length
 
@@ -28,7 +29,7 @@ _REFUSED_PARAMETER = re.compile(r"max_completion_tokens|unsupported (parameter|v
 
 class RequestBreakpoints:
     def __init__(self) -> None:
-        self._threads: LRUCache[str | None, ThreadBreakpoints] = LRUCache(_CONVERSATIONS)
+        self._threads: LRUCache[str | None, tuple[Breakpoints, Sequence[object]]] = LRUCache(_CONVERSATIONS)
         self._lock = Lock()
 
     def place(self, request: Request) -> list[int]:
@@ -37,7 +38,9 @@ class RequestBreakpoints:
             del prompt[0]
         shortened = max((length for length, turn in enumerate(prompt, 1) if _STUB.match(turn.text)), default=0)
         with self._lock:
-            return self._threads.setdefault(request.conversation, ThreadBreakpoints()).place(prompt, shortened)
+            breakpoints, last = self._threads.get(request.conversation) or (Breakpoints(), ())
+            self._threads[request.conversation] = breakpoints, prompt
+            return exchanges_at(prompt, breakpoints.place(prompt, common_length(last, prompt), shortened))
 
 
 def _openai_client(spec: ModelSpec, timeout: float, retries: int) -> Any:

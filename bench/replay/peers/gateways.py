@@ -15,8 +15,8 @@ from pydantic import Field
 
 from memtrial.replay.peers.environment import offline
 from memtrial.replay.peers.peer import MAKE_PEERS, Messages, Peer, imported, optional
-from memtrial.schema.record_packing import common_length
 from memtrial.strategies import Services
+from memtrial.strategies.engine.changes import common_length
 from memtrial.strategies.errors import MemtrialError
 
 Json = dict[str, Any]
