@@ -40,12 +40,16 @@ class Layout:
         self, turns: Sequence[Turn], context: Context, current: range, unchanged: int, *, notes_apart: bool = False
     ) -> None:
         """Lays out the prompt that ends with the `current` turns. Those before `unchanged` are as they were."""
-        runs = [*Positions.of(context.turns).runs, *Positions(context.pinned).runs, current]
+        runs = [*Positions.of(context.turns).runs, *(range(at, at + 1) for at in context.pinned), current]
         sent = Positions(sorted(runs, key=attrgetter("start")))
         # One call's end is history at the next.
         bridges = {current.start if after == END else after: gap for after, gap in context.bridges.items()}
-        context = replace(context, bridges=bridges)
+        context = replace(context, bridges=bridges) if bridges else context
         start = min([unchanged, *self._changes(context, sent)])
+        after_notes = next((position for position in self._sent if position >= context.notes_at), start)
+        if context.notes != self._context.notes or (context.notes and start <= after_notes):
+            start = 0
+        notes = [] if start else context.notes
         cut, intact = bisect_left(self.positions, start), bisect_left(self.positions, unchanged)
         positions = [position for run in sent.runs for position in range(max(start, run.start), run.stop)]
         keys: list[Key] = list(zip(positions, map(context.excerpts.get, positions), strict=True))
@@ -58,10 +62,10 @@ class Layout:
             for position, (_, fragment) in zip(positions, keys, strict=True)
         ]
         if notes_apart:
-            added = [(0, Turn("", "user", note.text), note.tokens) for note in context.notes]
+            added = [(0, Turn("", "user", note.text), note.tokens) for note in notes]
         else:
-            later = {after: gap for after, gap in bridges.items() if after >= start or context.notes}
-            added = made_up(replace(context, bridges=later), positions) if later or context.notes else []
+            later = {after: gap for after, gap in bridges.items() if after >= start or not start}
+            added = made_up(replace(context, bridges=later, notes=notes), positions) if later or notes else []
         for index, turn, tokens in reversed(added):
             keys.insert(index, (turn.role, Fragment(turn.text, tokens)))
             shown.insert(index, turn)
@@ -74,9 +78,7 @@ class Layout:
     def _changes(self, context: Context, sent: Positions) -> list[int]:
         """Positions at which the new prompt differs from the last, the first among them."""
         old, same = self._context, self._sent.shared_with(sent)
-        if old.notes or context.notes:
-            return [0]
-        changes = [*self._sent[same : same + 1], *sent[same : same + 1]]
+        changes = [own[same] for own in (self._sent, sent) if same < len(own)]
         if old.excerpts is not context.excerpts and old.excerpts != context.excerpts:
             changes += [*changed_items(old.excerpts, context.excerpts), *old.excerpts.keys() - context.excerpts.keys()]
         return [*changes, *changed_items(old.bridges, context.bridges), *old.bridges.keys() - context.bridges.keys()]

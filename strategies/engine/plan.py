@@ -1,5 +1,6 @@
 """All that one model call sends. Adapters encode a plan and the harness prices it; neither decides any of it again."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
@@ -41,6 +42,7 @@ class Prompts:
         self.last: list[Turn] = []
         """The last plan's messages, until the next is made."""
         self._breakpoints = Breakpoints()
+        self._last_start = 0
 
     def plan(
         self,
@@ -60,7 +62,11 @@ class Prompts:
             self.last = with_dates(self.last, {turns[position].id for position in (*context.pinned, *current)})
         self.thinking.rewind(0 if dates or was_dated else layout.shared)
         start = self._thinking_from(turns[: current.stop], context, current.start, signed) if signed else 0
-        return Plan(context, start, tuple(self._breakpoints.place(layout.turns, layout.shared, layout.shortened)))
+        shared, last_start, self._last_start = layout.shared, self._last_start, start
+        if signed and (dropped := [position for position in signed.positions if last_start <= position < start]):
+            # Thinking that goes changes its message, so no cache entry reaches past that.
+            shared = min(shared, bisect_left(layout.positions, min(dropped)))
+        return Plan(context, start, tuple(self._breakpoints.place(layout.turns, shared, layout.shortened)))
 
     def _thinking_from(self, turns: Sequence[Turn], context: Context, end: int, signed: Signed) -> int:
         """The position from which it is valid, and has room in the budget."""
