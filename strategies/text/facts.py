@@ -32,7 +32,7 @@ _STANDS = re.compile(
     r"|immer|niemals|ab jetzt|toujours|jamais|désormais|siempre|nunca|a partir de ahora|sempre|altijd|nooit"
     r"|zawsze|nigdy)\b|\b(?:al+[eé]rg|intoleran|diabet|asthma|epilep)|всегда|никогда|запомни|аллерги"
     r"|(?:^|[.!\n] ?|please )(?:don't|do not) (?!worry|know|mind|you|think|do)"
-    r"|不能吃|吃素|糖尿病|怀孕|轮椅|总是|始终|务必|每次|叫我|搬到|搬家"
+    r"|过敏|不能吃|吃素|糖尿病|怀孕|轮椅|总是|始终|务必|每次|叫我|搬到|搬家"
     r"|アレルギー|常に|必ず|覚えて|알레르기|항상|절대|(?:\d[ -]?){7}"
 )
 
