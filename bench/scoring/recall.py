@@ -38,8 +38,6 @@ class Score(NamedTuple):
     embed_tokens: float
     observe_tokens: float
     recall_tokens: float
-    cache_hits: float
-    cache_misses: float
     orphaned_tool_messages: float
     question_missing: float
     order_broken: float
@@ -156,8 +154,6 @@ def _score(
         **{name: observed.get(name, 0) + recalled.get(name, 0) for name in MODEL_USE},
         observe_tokens=observe_tokens,
         recall_tokens=recall_tokens,
-        cache_hits=recalled.get("cache_hits", 0),
-        cache_misses=recalled.get("cache_misses", 0),
         **{name: float(name in record.faults) for name in FAULTS},
         name_recall=_recall_of("name", labels, states),
         line_recall=_recall_of("line", labels, states),
