@@ -20,7 +20,7 @@ _BUSY = 0.1
 _BUSY_COMPUTING = 2.0
 """How many times as long computing may take on a busy machine, whose caches are cold and whose cores are shared."""
 _BUSY_WAITING_MS = 20.0
-"""How long a call may wait there for its own threads to get a core."""
+"""How long a call may wait there for its own threads to get a core, for each process that is ahead of them."""
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,14 @@ def with_observe(samples: Samples) -> Samples:
 
 def at_best(samples: Samples) -> Samples:
     """The least that the work could have taken, had other processes left the machine alone."""
-    if not samples or fmean(sample.work.contention if sample.work else 0 for sample in samples) < _BUSY:
+    contention = fmean(sample.work.contention if sample.work else 0 for sample in samples) if samples else 0
+    if contention < _BUSY:
         return samples
+    processes_ahead = contention / max(0.01, 1 - contention)
+    queued_ms = _BUSY_WAITING_MS * max(1, processes_ahead)
 
     def discounted(work: Work) -> Work:
-        return Work(work.cpu_ms / _BUSY_COMPUTING, max(0.0, work.wait_ms - _BUSY_WAITING_MS), work.reference_ms)
+        return Work(work.cpu_ms / _BUSY_COMPUTING, max(0.0, work.wait_ms - queued_ms), work.reference_ms)
 
     return [replace(sample, work=sample.work and discounted(sample.work)) for sample in samples]
 

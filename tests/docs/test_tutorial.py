@@ -32,7 +32,7 @@ def test_the_tutorial_runs_as_written(tmp_path, monkeypatch, capsys):
             assert " ".join(code.split()) in " ".join(printed.split())
         else:
             assert language == "console", "only the installation is left unrun"
-    del sys.modules["agent_memory"]
+    del sys.modules["agent_memory"], sys.modules["my_agent"]
     bills = re.search(r"goes from US\$([\d.]+) .* to US\$([\d.]+):", by_commands).groups()
     shown = re.findall(r"about US\$(\d\.\d\d)", PAGE)
     assert list(map(float, bills)) == pytest.approx(list(map(float, shown)), abs=0.01)
