@@ -1,6 +1,7 @@
 """A peer going through one dialogue."""
 
 import warnings
+from contextvars import copy_context
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,7 @@ from memtrial.strategies.adapters.threads import ThreadConversation
 from memtrial.strategies.engine.conversation import Conversation
 from memtrial.strategies.engine.core import Loop
 from memtrial.strategies.engine.history import History
+from memtrial.strategies.engine.thread_memory import EMBEDDINGS_METER
 from memtrial.strategies.messages.langchain import to_message
 
 
@@ -75,7 +77,9 @@ class PeerPlayer:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             system = [SystemMessage(self._system, id="system")] if self._system else []
-            sent = self._peer.send(system, self._messages, [_message(turn) for turn in current])
+            metered = copy_context()
+            metered.run(EMBEDDINGS_METER.set, self.services.charge)
+            sent = metered.run(self._peer.send, system, self._messages, [_message(turn) for turn in current])
         # Ids that a peer makes up are random, and would make two runs' records differ.
         known = {turn.id for turn in current}
         turns = map(self._read, sent)

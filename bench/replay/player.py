@@ -227,7 +227,7 @@ class _OraclePlayer(Player):
         self._labels = case.labels
 
     def plan(self, probe: Probe) -> Plan:
-        self._facts[:] = self._labels[probe.id].facts
+        self._facts[:] = self._labels[probe.id].facts if probe.id in self._labels else ()
         return super().plan(probe)
 
 

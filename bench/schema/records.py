@@ -46,6 +46,11 @@ class Record:
     cache_minutes: int | None = None
     """The life that a shipped memory gives its breakpoints."""
 
+    def opening_tokens(self, sizes: Sizes) -> int:
+        """Of the system prompt and the tool schemas. An agent sends its own, in place of the logged ones."""
+        own = [self.recall_usage[part] for part in ("system_tokens", "schema_tokens") if part in self.recall_usage]
+        return (sum(own) if own else sizes.preamble) + self.context.tool_tokens
+
     def prompt_tokens(self, sizes: Sizes, number: int) -> int:
         """`number` is its probe's, within the dialogue."""
         context, fixed = self.context, self.fixed_tokens

@@ -63,7 +63,7 @@ class Calls:
             size = record.prompt_tokens(self.sizes, number)
             tokens, prompt = self._send(cache, call, record, size)
             # A peer may drop the system prompt, and no prompt shares more than it has.
-            shared = min(self.sizes.preamble + record.context.tool_tokens + cache.shared_tokens, size) if number else 0
+            shared = min(record.opening_tokens(self.sizes) + cache.shared_tokens, size) if number else 0
             yield Priced(call, tokens, prompt, shared, cache.thinking_tokens, cache.rewritten)
 
     def under(self, policy: CachePolicy) -> "Calls":

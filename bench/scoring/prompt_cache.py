@@ -77,7 +77,7 @@ class PromptCache:
             # All of the last prompt was used. What lies before the fork stays on the path, and is dated when it leaves.
             for prefix in self._path[shared:]:
                 prefix.used = self._minute
-        opening = self._ratio * (self._sizes.preamble + record.context.tool_tokens)
+        opening = self._ratio * record.opening_tokens(self._sizes)
         self._path[shared + 1 :] = [] if self._path else [_Prefix(opening)]
         known = shared
         for key in keys[shared:]:

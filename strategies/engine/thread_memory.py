@@ -3,7 +3,8 @@
 import asyncio
 import hashlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import replace
 
 from memtrial.strategies.engine.config import Config
@@ -18,6 +19,8 @@ from memtrial.strategies.text.language import LanguageWatch
 
 Replies = Mapping[str, str | None]
 """What the chat model answered, by a digest of the prompt. None for a call that failed."""
+EMBEDDINGS_METER = ContextVar[Callable[..., None] | None]("embeddings_meter", default=None)
+"""Where the harness counts the embeddings of a memory that is deep inside an agent."""
 
 
 class RememberedChat:
@@ -128,5 +131,7 @@ class ThreadMemory:
 
     def _check(self, core: ConversationCore) -> None:
         self.usage.update(usage := core.services.take_usage())
+        if meter := EMBEDDINGS_METER.get():
+            meter(**{name: amount for name, amount in usage.items() if name.startswith("embed")})
         if usage.get("llm_failures") and self._config.strict:
             raise MemtrialError("the strategy's call to its chat model failed")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from agents import WordEmbeddings
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
     ModelFallbackMiddleware,
@@ -243,3 +244,11 @@ def test_a_slower_observe_fails(gated, monkeypatch):
     monkeypatch.setattr(Keeps, "delay", 0.05)
     measure(f"{__name__}:Keeps", timed=2)
     assert gated()[0] == 1
+
+
+def test_an_agents_own_prompt_is_read_from_the_cache():
+    assert measure(agent(prompt="Be brief. " * 2000), price="claude-sonnet-4-5").cached_share > 0.75
+
+
+def test_the_embeddings_of_a_memory_inside_an_agent_count():
+    assert measure(agent(memtrial.MemoryMiddleware("vector", embedder=WordEmbeddings()))).embed_tokens > 0
