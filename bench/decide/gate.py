@@ -25,6 +25,7 @@ TimeAgain = Callable[[Collection[str]], Iterable[list[Timing]]]
 """Further rounds of timing for the rows of these names. A `MemtrialError` says why there are none."""
 _MEMORY_TIME = "memory time"
 _RENEW = "renew the baseline to check it"
+_OTHER_CALLS = "--timed or --seed differs"
 _ROUNDING = 1e-9
 _FAULTS = ("malformed_prompts", "budget_exceeded", "provider_rules")
 _PARTS = {"system_tokens": "the system prompt", "schema_tokens": "the tool schemas", "memory_tokens": "the history"}
@@ -206,15 +207,17 @@ def _too_noisy(figures: list[str], allowed: float, tried: str) -> MemtrialError:
 
 def _incomparable(problems: list[str]) -> MemtrialError:
     listed = "".join(f"- {masked(problem)}\n" for problem in problems)
-    remedy = "If the run is as you want it, renew the baseline: copy the run's summary.json over it."
+    remedy = (
+        "Use the baseline's command. If the change is meant, renew the baseline: copy the run's summary.json over it."
+    )
     return MemtrialError(f"cannot compare with the baseline:\n{listed}{remedy}")
 
 
 def _require_comparable(run: Summary, baseline: Summary, config: GateConfig) -> None:
     now, before = rows_by_name(run), rows_by_name(baseline)
-    problems = [
-        f"{what} is {old} in the baseline and {new} in the run" for what, old, new in differences(baseline, run)
-    ]
+    # Other timed calls leave only time unchecked, and must not hide a regression in the rest.
+    unlike = (found for found in differences(baseline, run) if found[0] != "the timed sample")
+    problems = [f"{what} is {old} in the baseline and {new} in the run" for what, old, new in unlike]
     problems += [f"strategy {name} is missing from the run" for name in before if name not in now]
     problems += [f"strategy {name} is missing from the baseline" for name in now if name not in before]
     problems += [
@@ -303,7 +306,7 @@ def _memory_time(old: Row, new: Row, allowed: float, floor_ms: float) -> Check |
     compare, unit = (gate_times.of_work, " ms") if has_work else (gate_times.of_elapsed, "×")
     slowdown, least = compare(before, now), compare(before, gate_times.at_best(now))
     if slowdown is None or least is None:
-        return Check(new.name, _MEMORY_TIME, "", "", "the run timed other probes", "", "not checked")
+        return Check(new.name, _MEMORY_TIME, "", "", _OTHER_CALLS, "", "not checked")
     # Below the floor, a ratio measures the state of the processor's caches.
     if (slowdown.now if has_work else new.memory_p50_ms or 0) < floor_ms:
         return _time_check(new.name, _MEMORY_TIME, slowdown, unit, allowed, "ok", f"under {floor_ms:g} ms")
@@ -317,7 +320,7 @@ def _ttft(old: Row, new: Row, allowed: float, spread: float, memory: Check | Non
     if not (probes := {sample.probe for sample in old.latency if sample.ttft}):
         return None
     if probes.isdisjoint(sample.probe for sample in new.latency):
-        return Check(new.name, "TTFT", "", "", "the run timed other probes", "", "not checked")
+        return Check(new.name, "TTFT", "", "", _OTHER_CALLS, "", "not checked")
     if (slowdown := gate_times.of_ratios(old.latency, new.latency, lambda sample: sample.ttft)) is None:
         return Check(new.name, "TTFT", "", "", "no request completed", signed(allowed, digits=0), "FAIL")
     # Contention slows short and long prompts unequally, which no number of probes averages out.

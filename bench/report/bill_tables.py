@@ -118,7 +118,7 @@ def _notes(summary: Summary) -> Iterator[str]:
     if has_server_bill(summary):
         yield SERVER_NOTE
     if recorded is None:
-        yield "The log has no usage for single calls, so what it lacks, such as tool schemas, is missing from the bill."
+        yield "The log has no usage for single calls, so what neither it nor the run holds is missing from the bill."
         return
     if recorded.calls:
         yield f"{RECORDED}: the log's own counts for {recorded.calls:,} calls, at these prices (see --price)."

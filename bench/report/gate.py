@@ -19,14 +19,15 @@ _RATIOS = f"Times are corrected for the machine's speed by a reference timed in 
 
 
 def headline(verdict: Verdict) -> str:
-    failed = sum(check.outcome == "FAIL" for check in verdict.checks)
+    failed = [check.figure for check in verdict.checks if check.outcome == "FAIL"]
     noisy = sum(check.outcome == "too noisy" for check in verdict.checks)
     unchecked = sum(check.outcome == "not checked" for check in verdict.checks)
     unmeasured = sum(check.outcome == "not measured" for check in verdict.checks)
     lacks_facts = any(check.figure == "recall" and check.outcome == "not measured" for check in verdict.checks)
     return (
         f"Gate {'passed' if verdict.passed else 'FAILED'} on {verdict.title}: "
-        f"{failed} of {len(verdict.checks) - unmeasured} checks found a regression."
+        f"{len(failed)} of {len(verdict.checks) - unmeasured} checks found a regression."
+        + (f" What failed: {', '.join(dict.fromkeys(failed))}." if failed else "")
         + (f" What grew: {', '.join(verdict.grown)}." if verdict.grown else "")
         + (
             f" The machine was too noisy to tell on {noisy}; a new baseline with a larger --timed helps."
@@ -104,4 +105,10 @@ def _suite(cases: list[ElementTree.Element]) -> str:
 
 
 def _table(checks: list[Check], notes: list[str]) -> Table:
-    return Table("Against the baseline", _COLUMNS, [astuple(check) for check in checks], notes, text_columns=(0, 1, 6))
+    return Table(
+        "Against the baseline, with bills for 1,000 calls",
+        _COLUMNS,
+        [astuple(check) for check in checks],
+        notes,
+        text_columns=(0, 1, 6),
+    )

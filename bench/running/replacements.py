@@ -18,7 +18,9 @@ def replacements(settings: Settings) -> dict[str, Any]:
     """The fields of each `Dialogue` that the options replace."""
     fields: dict[str, Any] = {}
     if settings.system is not None:
-        fields |= {"system": read_text(Path(settings.system).expanduser()).strip(), "later_systems": ()}
+        if not (system := read_text(Path(settings.system).expanduser()).strip()):
+            raise MemtrialError(f"{settings.system} is empty: --system takes the text of the system prompt")
+        fields |= {"system": system, "later_systems": ()}
     if settings.tools is not None:
         fields["tools"] = _read_tools(Path(settings.tools).expanduser())
     return fields
@@ -35,7 +37,9 @@ def _read_tools(path: Path) -> str:
         if not (
             is_named or (isinstance(tool, dict) and ("cachePoint" in tool or tool.get("type") not in _NAMED_TYPES))
         ):
-            raise MemtrialError(f"{path}: tool {number} has no name. Give a JSON list of the schemas that are sent")
+            raise MemtrialError(
+                f"{path}: item {number} is no tool with a name. Give a JSON list of the schemas that are sent"
+            )
     return tool_schemas(tools)
 
 

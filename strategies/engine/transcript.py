@@ -53,6 +53,8 @@ class Transcript:
         self._first_hour_mark: int | None = None
         self._invalid: _Invalid = {}
         self._outgoing = Outgoing()
+        self._was_edited = False
+        """Since the last prompt. An edit may leave a message's turns as they were."""
 
     @property
     def cache_minutes(self) -> float | None:
@@ -65,6 +67,7 @@ class Transcript:
         if any(map(is_item, islice(given, same, None))):
             messages = gather(given)
             same = unedited_start(self._states, messages)
+        self._was_edited |= same < len(self._entries)
         # A reply becomes a call only once its output follows, so the last message is always looked at again.
         start = max(0, same - 1) if self._actions_in_text else same
         self._forget_from(start)
@@ -78,7 +81,8 @@ class Transcript:
         prompt = [*self._opening, *prompt]
         invalid = self._invalid_parts(prompt, thinking_from)
         outgoing = self._outgoing
-        before, self._invalid = outgoing.begin(prompt, afresh=invalid != self._invalid), invalid
+        before, self._invalid = outgoing.begin(prompt, afresh=self._was_edited or invalid != self._invalid), invalid
+        self._was_edited = False
         first = outgoing.turns
         indices = list(map(self._index_of.get, map(attrgetter("id"), prompt[first:])))
         starts = [*compress(count(first), map(ne, indices, [-1, *indices])), len(prompt)]

@@ -232,7 +232,7 @@ def test_a_corpus_without_facts_is_said_to_leave_recall_unchecked(judge):
         (lambda _, s: s["models"].update(reader={"model": "m"}), "", "the reader is none"),
         (lambda row, _: row.update(evidence_recall=None), "", "the run has none"),
         (lambda row, _: row.update(irrelevant_ratio=None), "", "irrelevant ratio of vector: the run has none"),
-        (lambda row, _: [sample.update(probe="other") for sample in row["latency"]], "", "timed other probes"),
+        (lambda row, _: [sample.update(probe="other") for sample in row["latency"]], "", "--timed or --seed differs"),
         (lambda row, _: row.pop("total_tokens"), "", "not a whole summary"),
         (lambda _, s: s.update(schema=2), "", "newer memtrial"),
         (scaled(), "[limits.vectr]\nmin_recall = 0", "limits for vectr"),

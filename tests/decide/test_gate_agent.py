@@ -200,7 +200,7 @@ def test_files_replace_what_was_logged_and_leave_the_corpus_the_same(gated, save
         (None, "cannot read"),
         ("", "not valid JSON"),
         ("- name: a", "not valid JSON"),
-        ('["find"]', "tool 1 has no name"),
+        ('["find"]', "item 1 is no tool"),
     ],
 )
 def test_a_bad_file_of_tools_is_refused(saved, message):
@@ -252,3 +252,14 @@ def test_an_agents_own_prompt_is_read_from_the_cache():
 
 def test_the_embeddings_of_a_memory_inside_an_agent_count():
     assert measure(agent(memtrial.MemoryMiddleware("vector", embedder=WordEmbeddings()))).embed_tokens > 0
+
+
+def test_other_timed_calls_hide_no_regression_and_an_empty_prompt_file_is_refused(gated):
+    measure(agent(), "baseline", timed=2)
+    measure(agent(count=3))
+    assert gated()[0] == 1
+    measure(agent())
+    assert gated()[0] == 2
+    Path("system.txt").write_text("\n")
+    with pytest.raises(memtrial.MemtrialError, match="is empty"):
+        measure("buffer", system="system.txt")

@@ -39,7 +39,7 @@ def test_the_bill_is_the_headline(coding, capsys):
     assert (buffer.repair_calls, buffer.usd_repaired) == (0, buffer.usd_cached)
     assert window.repair_calls > 0 and window.usd_repaired > window.usd_cached
     report = coding.report().with_suffix(".md").read_text(encoding="utf-8")
-    assert report.index("The bill for") < report.index("Before and after")
+    assert "after repairs" in report[report.index("Before and after") : report.index("The bill for")]
 
 
 def test_explain_shows_the_task_and_the_newest_step(coding, capsys):

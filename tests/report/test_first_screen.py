@@ -18,7 +18,7 @@ COUNT_ONLY = {"reader": "none", "timed": 0, "limit": 6}
 
 @pytest.fixture(scope="module")
 def sgd():
-    return read_summary(RESULTS / "sgd.json")
+    return read_summary(Path(__file__).with_name("summary.json"))
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def agent(tmp_path_factory):
     return memtrial.run("coding", ["buffer", "window", "mask"], price="claude-sonnet-4-5", out=out, **COUNT_ONLY)
 
 
-@pytest.mark.parametrize("name", ["sgd", "tau2", "compact", "locomo-test", "caching"])
+@pytest.mark.parametrize("name", ["visits-8", "tau2", "swe"])
 def test_a_runs_tables_fit_100_columns_unbroken(name, capsys):
     tables = run_tables(read_summary(RESULTS / f"{name}.json"))
     print_tables(tables)

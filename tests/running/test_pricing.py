@@ -100,7 +100,7 @@ def test_max_cost_counts_the_readers_price_and_not_the_logs(tmp_path):
     log = write_log(tmp_path, ("free", 9000))
     with mock_endpoint() as server:
         options = {"base_url": server.url, "prices": prices, "timed": 1, "max_cost": 1}
-        with pytest.raises(memtrial.MemtrialError, match="could pass --max-cost"):
+        with pytest.raises(memtrial.MemtrialError, match="more than --max-cost"):
             run(log, reader="openai:dear", **options)
         assert not server.requests
         assert run(log, reader="openai:dear", **options | {"max_cost": 1e6}).figures.tariff["name"] == "free"

@@ -48,7 +48,9 @@ def test_overflow_is_recorded_and_a_capped_buffer_is_timed(reader, tmp_path, cap
     config = json.loads((small / "config.json").read_text())
     (small / "config.json").write_text(json.dumps({**config, "max_position_embeddings": 512}))
 
-    run = memtrial.run(strategies=["buffer", "window:messages=4"], reader=str(small), limit=1, timed=2, out=tmp_path)
+    talk = [{"role": ("user", "assistant")[n % 2], "content": f"Parcel {n} is on its way to you."} for n in range(400)]
+    (log := tmp_path / "log.jsonl").write_text(json.dumps({"messages": talk}))
+    run = memtrial.run(log, ["buffer", "window:messages=4"], reader=str(small), timed=2, out=tmp_path / "run")
     run.show()
 
     by_strategy = run.timings.groupby("strategy")
