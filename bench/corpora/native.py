@@ -1,7 +1,7 @@
 """memtrial's own JSONL: one dialogue a line, with its facts and topics. docs/logs.md describes it."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
@@ -37,6 +37,13 @@ class _Usage(_Strict):
     hour_write_tokens: Count | None = None
     reasoning_tokens: Count | None = None
     prompt_tokens: Count | None = None
+    service_tier: str | None = None
+    half_day_write_tokens: Count | None = None
+    audio_input_tokens: Count | None = None
+    audio_output_tokens: Count | None = None
+    web_searches: Count | None = None
+    purpose: str | None = None
+    side_calls: tuple["_Usage", ...] = ()
 
 
 class _Turn(_Strict):
@@ -117,7 +124,11 @@ def read(record: Record, reader: DialogueReader) -> Iterator[Logged | Case]:
     written = _decoded(record)
     history = _history(written)
     topics = [turn.topics for turn in written.turns]
-    usage = {n: Usage(**msgspec.structs.asdict(turn.usage)) for n, turn in enumerate(written.turns) if turn.usage}
+    usage = {
+        n: msgspec.convert(turn.usage, Usage, from_attributes=True)
+        for n, turn in enumerate(written.turns)
+        if turn.usage
+    }
     turns = tuple(history.turns)
     systems = tuple((n, turn.system) for n, turn in enumerate(written.turns) if turn.system is not None)
     fields = {name: getattr(written, name) for name in _DIALOGUE_FIELDS}
@@ -227,7 +238,7 @@ def _probe(
 
 def native_line(case: Case) -> bytes:
     dialogue = case.dialogue
-    usage = {position: _Usage(**asdict(own)) for position, own in recorded_usage(dialogue).items()}
+    usage = {n: msgspec.convert(own, _Usage, from_attributes=True) for n, own in recorded_usage(dialogue).items()}
     topics, systems = case.turn_topics or [()] * len(dialogue.turns), dict(dialogue.later_systems)
     turns = tuple(
         _Turn(

@@ -33,6 +33,22 @@ class Usage:
     """Of the output."""
     prompt_tokens: int | None = None
     """The prompt's size, where `input_tokens` adds up several passes over it."""
+    service_tier: str | None = None
+    """As the log spells it, such as "fast", "priority", "flex" or "batch". None is the standard one."""
+    half_day_write_tokens: int | None = None
+    """Those of the writes that are kept for 12 hours."""
+    audio_input_tokens: int | None = None
+    """Of the input that was not read from the cache."""
+    audio_output_tokens: int | None = None
+    web_searches: int | None = None
+    purpose: str | None = None
+    """What a side call was for, such as "advisor"."""
+    side_calls: tuple["Usage", ...] = ()
+    """What was paid for around this call and is no call of the dialogue. None of the counts above includes them."""
+
+    def with_side_call(self, purpose: str, usage: "Usage") -> "Usage":
+        own = replace(usage, purpose=purpose, side_calls=())
+        return replace(self, side_calls=(*self.side_calls, own, *usage.side_calls))
 
     def __bool__(self) -> bool:
         """Whether anything was counted. One without a count only names the model."""
