@@ -13,7 +13,8 @@ from memtrial.strategies.errors import MemtrialError
 def convert(settings: Settings, target: Path, advance: Advance | None = None) -> str:
     if target.exists():
         raise MemtrialError(f"{target} exists: choose another name, or remove it")
-    corpus, draft, dialogues = open_corpus(settings, advance=advance), target.with_name(f".{target.name}.part"), 0
+    corpus = open_corpus(settings, partly_logged=True, advance=advance)
+    draft, dialogues = target.with_name(f".{target.name}.part"), 0
     try:
         with draft.open("wb") as file:
             for case in corpus.cases:

@@ -153,11 +153,19 @@ def credit_of(built_in: BuiltIn) -> str:
 
 
 def open_corpus(
-    settings: Settings, chat: Chat | None = None, *, facts: bool = True, advance: Advance | None = None
+    settings: Settings,
+    chat: Chat | None = None,
+    *,
+    facts: bool = True,
+    partly_logged: bool = False,
+    advance: Advance | None = None,
 ) -> Corpus:
-    """Without `facts`, a log's calls have no labels. `with_labels` gives one case its own."""
+    """Without `facts`, a log's calls have no labels. `with_labels` gives one case its own.
+
+    `partly_logged` adds the sub-agents whose usage is known, but too few of whose messages to measure a strategy on.
+    """
     corpus = _open(settings, None if settings.label_facts else advance)
-    cases = corpus.cases
+    cases = corpus.cases if partly_logged else _fully_logged(corpus.cases, corpus.notes)
     if settings.topic:
         cases = _with_some_topic(cases, settings.topic)
     cases = (_with_chosen_probes(case, settings) for case in cases)
@@ -182,6 +190,15 @@ def open_corpus(
     if settings.repeat_rate:
         cases = (_with_repeats(case, settings.repeat_rate, settings.seed) for case in cases)
     return replace(corpus, cases=cases)
+
+
+def _fully_logged(cases: Iterable[Case], notes: Notes) -> Iterator[Case]:
+    for case in cases:
+        if "partly logged" in case.marks:
+            note = "sub-agents' calls that only progress events show were left out (audit counts them)"
+            notes[note] += len(case.dialogue.probes)
+        else:
+            yield case
 
 
 def _open(settings: Settings, advance: Advance | None) -> Corpus:

@@ -19,6 +19,7 @@ from memtrial.schema.settings import Settings
 from memtrial.strategies.errors import MemtrialError, first_line
 from memtrial.strategies.messages.times import BadTime, Clock
 
+RECORD_ERRORS = (BadRecord, BadTime, KeyError, TypeError, AttributeError, ValueError, IndexError)
 _SYSTEM_KEYS = ("system", "systemInstruction", "system_instruction")
 _ID_KEYS = ("conversation_id", "dialogue_id", "thread_id", "session_id", "id", "uuid")
 
@@ -82,7 +83,7 @@ class DialogueReader:
             yield
         except Unfinished as error:
             self.notes[f"unfinished last line left out ({self.short_name}, {place}: {error})"] += 1
-        except (BadRecord, BadTime, KeyError, TypeError, AttributeError, ValueError, IndexError) as error:
+        except RECORD_ERRORS as error:
             is_known = isinstance(error, BadRecord | BadTime)
             cause = str(error) if is_known else f"a field is missing or wrong ({first_line(error)})"
             message = f"{self.file}, {place}: {cause}"

@@ -1,8 +1,11 @@
 """Recognises each record by its content and finds its dialogues."""
 
+# ruff: noqa: PTH113, PTH114 (unlike pathlib, os.path answers in a locked folder)
+
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +18,7 @@ from memtrial.logs.json_records import Record
 from memtrial.logs.limits import BadRecord, NotALog, Unrecognised, check_nesting
 from memtrial.logs.messages import MessageReader, has_own_shape
 from memtrial.logs.rows import Rows
-from memtrial.logs.sources import Source, sources
+from memtrial.logs.sources import Source, archived_rollouts, sources
 from memtrial.logs.stitcher import Found, with_stitched
 from memtrial.schema.dialogue import Case, Notes
 from memtrial.schema.settings import Settings
@@ -36,21 +39,32 @@ def read_dialogues(
 ) -> Iterator[Found]:
     """`labelled` has the formats that are tried first. `refusals` gets why a file of a folder was passed over."""
 
+    def parts() -> Iterator[tuple[DialogueReader, Iterator[Logged | Case]]]:
+        for settings in paths:
+            if archived := archived_rollouts(Path(settings.corpus)):
+                notes[f"folder beside this one was read too ({archived.name})"] += 1
+            for source in _advancing(settings, advance):
+                reader = DialogueReader(source.name, source.records, settings, notes, calls)
+                if reader.is_member and lies_beside(os.path.relpath(source.name, settings.corpus)):
+                    notes["files that an agent keeps beside its transcripts passed over"] += 1
+                else:
+                    yield reader, _FileReader(reader, {**labelled, **FORMATS}).dialogues()
+        for _, reader, read in sorted(calls.postponed, key=itemgetter(0)):
+            yield reader, _postponed(reader, read)
+
     def whole_dialogues() -> Iterator[Found]:
         broken: list[tuple[DialogueReader, MemtrialError]] = []
-        for settings, source in ((path, source) for path in paths for source in _advancing(path, advance)):
-            reader = DialogueReader(source.name, source.records, settings, notes, calls)
-            if reader.is_member and lies_beside(os.path.relpath(source.name, settings.corpus)):
-                notes["files that an agent keeps beside its transcripts passed over"] += 1
-                continue
+        for reader, dialogues in parts():
             try:
-                yield from ((source.name, found) for found in _FileReader(reader, {**labelled, **FORMATS}).dialogues())
+                yield from ((reader.file, found) for found in dialogues)
             except NotALog as refusal:
                 if not reader.is_member:
                     raise
                 # One is kept, to explain an empty corpus: if possible, one that names an option.
                 refusals[:] = sorted([*refusals, refusal], key=lambda error: "--" not in str(error))[:1]
-                notes[f"file that is no chat log passed over ({reader.short_name})"] += 1
+                is_lost = os.path.islink(reader.file) and not os.path.isfile(reader.file)
+                what = "link to nothing, or to a folder above it," if is_lost else "file that is no chat log"
+                notes[f"{what} passed over ({reader.short_name})"] += 1
             except MemtrialError as error:
                 if not reader.is_member:
                     raise
@@ -65,9 +79,14 @@ def read_dialogues(
         yield from with_stitched(whole_dialogues(), calls)
 
 
+def _postponed(reader: DialogueReader, read: Callable[[], Iterator[Logged]]) -> Iterator[Logged]:
+    with reader.at(reader.place):
+        yield from read()
+
+
 def _advancing(settings: Settings, advance: Advance | None) -> Iterator[Source]:
     files = Path(settings.corpus).rglob("*") if advance and Path(settings.corpus).is_dir() else ()
-    sizes = {str(file): file.stat().st_size for file in files if file.is_file()}
+    sizes = {str(file): file.stat().st_size for file in files if os.path.isfile(file)}
     total = sum(sizes.values())
     for source in sources(settings):
         yield source

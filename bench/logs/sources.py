@@ -1,6 +1,9 @@
 """From a path or a hub id to streams of records."""
 
+# ruff: noqa: PTH100, PTH110, PTH112 (unlike pathlib, os.path answers in a locked folder, and can leave links as they are)
+
 import io
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,6 +16,7 @@ from charset_normalizer.utils import identify_sig_or_bom
 from memtrial.logs import archives, opencode_store
 from memtrial.logs.checkpoints import holds_checkpoints, is_postgres, postgres_threads, sqlite_threads
 from memtrial.logs.columns import Columns, TableRow
+from memtrial.logs.formats.claude_code import lies_beside
 from memtrial.logs.json_records import Located, json_records
 from memtrial.logs.limits import BrokenFile, NotALog
 from memtrial.logs.tables import NoHeader, csv_records, sheets
@@ -48,32 +52,58 @@ def sources(settings: Settings) -> Iterator[Source]:
     elif saved or settings.format == "hf" or not path.exists():
         yield Source(settings.corpus, _dataset(settings, saved))
     elif path.is_dir():
-        yield from _folder(path, settings)
+        seen: set[Path] = set()
+        for folder in filter(None, (path, archived_rollouts(path))):
+            yield from _or_its_error(str(folder), _folder(folder, settings, seen))
     else:
         yield from _file_sources(path, settings)
 
 
-def _folder(path: Path, settings: Settings) -> Iterator[Source]:
+def archived_rollouts(path: Path) -> Path | None:
+    """Codex moves the rollouts that a user archives from `sessions` to a folder beside it."""
+    live = Path(os.path.abspath(path))
+    archived = live.parent / "archived_sessions"
+    return archived if live.name == "sessions" and os.path.isdir(archived) else None
+
+
+def _folder(path: Path, settings: Settings, seen: set[Path]) -> Iterator[Source]:
+    """`seen` has the folders read so far, which links may lead to again."""
+    if (real := path.resolve()) in seen:
+        return
+    seen.add(real)
     if opencode_store.is_storage(path):
         yield Source(str(path / "session"), opencode_store.stored_sessions(path))
         return
-    with archives.reading(str(path)):
-        entries = sorted(path.iterdir(), key=_reading_order)
-    for entry in entries:
-        if entry.name.startswith("."):
-            yield _passed_over(str(entry), "is hidden")
-        elif entry.is_file():
-            yield from _file_sources(entry, settings)
-        elif entry.is_dir() and not entry.is_symlink():
-            yield from _folder(entry, settings)
-        else:
-            yield _passed_over(str(entry), "is a link to a folder, or no ordinary file")
+    for entry in sorted(path.iterdir(), key=_reading_order):
+        yield from _or_its_error(str(entry), _entry(entry, settings, seen))
 
 
-def _reading_order(entry: Path) -> Path:
-    """A transcript comes before the folder of its sub-agents, which may repeat its calls."""
+def _entry(entry: Path, settings: Settings, seen: set[Path]) -> Iterator[Source]:
+    if entry.name.startswith("."):
+        yield _passed_over(str(entry), "is hidden")
+    elif entry.is_dir() and not entry.parent.resolve().is_relative_to(entry.resolve()):
+        yield from _folder(entry, settings, seen)
+    elif not entry.is_file():
+        yield _passed_over(str(entry), "is no ordinary file, or a link to nothing or to a folder above it")
+    elif lies_beside(os.path.relpath(entry, settings.corpus)):
+        yield _passed_over(str(entry), "is no transcript")
+    else:
+        yield from _file_sources(entry, settings)
+
+
+def _reading_order(entry: Path) -> tuple[bool, Path]:
+    """A transcript comes before its sub-agents, which may repeat its calls. They lie in its folder or beside it."""
     transcript = entry.with_name(f"{entry.name}.jsonl")
-    return transcript / entry.name if entry.is_dir() and transcript.exists() else entry
+    return entry.match("agent-*.jsonl"), transcript / entry.name if os.path.exists(transcript) else entry
+
+
+def _or_its_error(name: str, found: Iterator[Source]) -> Iterator[Source]:
+    """A member that can't be opened fails when it is read, so that the members after it are still found."""
+    try:
+        with archives.reading(name):
+            yield from found
+    except MemtrialError as error:
+        yield _failing(name, error)
 
 
 def _file_sources(path: Path, settings: Settings, name: str = "", depth: int = 0) -> Iterator[Source]:
@@ -102,8 +132,7 @@ def _file_sources(path: Path, settings: Settings, name: str = "", depth: int = 0
             if kind != "zstd" and archives.kind_of(open_bytes) is None:
                 yield Source(name, _text(name, open_bytes, settings))
             else:
-                with archives.unpacked(open_bytes) as copy:
-                    yield from _file_sources(copy, settings, name, depth + 1)
+                yield from _unpacked(open_bytes, settings, name, depth)
         else:
             yield _passed_over(name, f"is {kind}, and no log that memtrial reads: export its messages as JSON or CSV")
 
@@ -113,16 +142,24 @@ def _archive(path: Path, kind: str, name: str, settings: Settings, depth: int) -
         if open_bytes is None or Path(member).name.startswith("."):
             yield _passed_over(f"{name}/{member}", "is hidden, or no ordinary file")
         else:
-            with archives.unpacked(open_bytes) as copy:
-                yield from _file_sources(copy, settings, f"{name}/{member}", depth + 1)
+            yield from _or_its_error(f"{name}/{member}", _unpacked(open_bytes, settings, f"{name}/{member}", depth))
+
+
+def _unpacked(open_bytes: archives.Opener, settings: Settings, name: str, depth: int) -> Iterator[Source]:
+    with archives.unpacked(open_bytes) as copy:
+        yield from _file_sources(copy, settings, name, depth + 1)
 
 
 def _passed_over(name: str, cause: str) -> Source:
-    def refuse() -> Iterator[Located]:
-        yield from ()
-        raise NotALog(f"{name} {cause}")
+    return _failing(name, NotALog(f"{name} {cause}"))
 
-    return Source(name, refuse())
+
+def _failing(name: str, error: MemtrialError) -> Source:
+    def fail() -> Iterator[Located]:
+        yield from ()
+        raise error
+
+    return Source(name, fail())
 
 
 def _text(name: str, open_bytes: Callable[[], IO[bytes]], settings: Settings) -> Iterator[Located]:

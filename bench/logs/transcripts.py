@@ -13,6 +13,8 @@ from memtrial.logs.messages import Entry
 from memtrial.schema.dialogue import Usage
 from memtrial.strategies.messages.turn import PLACEHOLDER, Turn
 
+REPEATED = "calls that a transcript repeats were counted once"
+
 
 @dataclass(eq=False)
 class Node:
@@ -23,6 +25,10 @@ class Node:
     results: list[Entry] = field(default_factory=list)
     call: str | None = None
     """For a model's reply: a name that it has in every file that repeats it."""
+    message: str | None = None
+    """The name by which a sub-agent's file repeats the reply, where that differs from `call`."""
+    inherited: bool = False
+    """The reply is known to be a call of the transcript that this one was forked from."""
     compacts: bool = False
     """A compaction of the history ends here."""
 
@@ -44,13 +50,14 @@ class Node:
 class Transcript:
     """One agent's thread. A sub-agent has its own."""
 
-    def __init__(self, agent: str, name: str = "") -> None:
+    def __init__(self, agent: str, name: str = "", *, is_side: bool = False) -> None:
         self.agent = agent
+        self.is_side = is_side
         self.name = name
         self.folder = ""
         self.tip = Node(None)
         """Where the next message follows, unless it names another parent."""
-        self._replies: list[Node] = []
+        self.replies: list[Node] = []
         self._asked: dict[str | None, Node] = {}
 
     def add(self, entries: Iterable[Entry], call: str | None = None) -> Node:
@@ -65,7 +72,7 @@ class Transcript:
             self.tip = Node(self.tip, call=call)
             self.extend(self.tip, said)
         if call:
-            self._replies.append(self.tip)
+            self.replies.append(self.tip)
         return self.tip
 
     def extend(self, node: Node, pieces: Iterable[Entry]) -> None:
@@ -81,7 +88,7 @@ class Transcript:
 
     def dialogues(self, reader: DialogueReader) -> Iterator[Logged]:
         stretches = self._stretches(self._unseen_calls(reader))
-        for number, calls in enumerate(stretches if self._replies else [[]], 1):
+        for number, calls in enumerate(stretches if self.replies else [[]], 1):
             # What follows the last call was never sent, but it may be a question that `--per turn` measures.
             end = self.tip if not calls or _last_call(self.tip) is calls[-1] else calls[-1]
             entries = [copy(entry) for node in end.path() for entry in (*node.said, *node.results)]
@@ -98,16 +105,17 @@ class Transcript:
             yield replace(logged, dialogue=dialogue)
 
     def _unseen_calls(self, reader: DialogueReader) -> Iterator[Node]:
-        has_usage = any(node.usage for node in self._replies)
-        for node in self._replies:
+        has_usage = any(node.usage for node in self.replies)
+        for node in self.replies:
             content = node.usage.input_tokens if node.usage else tuple(entry.turn.content for entry in node.said)
+            call, message = (hash((self.agent, name, content)) for name in (node.call, node.message or node.call))
             if has_usage and not node.usage:
                 reader.notes["replies with no usage, among others with it, are not measured"] += 1
                 node.call = None
-            elif (key := hash((self.agent, node.call, content))) in reader.calls.paid:
-                reader.notes["calls that a transcript repeats were counted once"] += 1
+            elif node.inherited or (message if self.is_side else call) in reader.calls.paid:
+                reader.notes[REPEATED] += 1
             else:
-                reader.calls.paid.add(key)
+                reader.calls.paid |= {call, message}
                 yield node
 
     def _stretches(self, calls: Iterable[Node]) -> list[list[Node]]:

@@ -1,6 +1,8 @@
 """Claude Code, Codex and pi: each call once, with the history that the model was sent."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 from helpers import need
@@ -289,7 +291,7 @@ def test_a_codex_fork_repeats_calls_and_a_lookalike_session_does_not(tmp_path):
         log.exchange("A", 100)
         log.exchange(name.upper() * 2, 200)
         write(tmp_path / f"{name}.jsonl", log)
-    assert inputs(tmp_path) == [100, 200, 200, 200, 100, 200]
+    assert billed(tmp_path)[0] == {"a": [100, 200], "b": [200], "c": [200], "d": [100, 200]}
 
 
 def test_codex_calls_that_are_alike_were_each_paid(tmp_path):
@@ -298,6 +300,124 @@ def test_codex_calls_that_are_alike_were_each_paid(tmp_path):
         log.exchange("A", 100)
         log.event("event_msg", type="thread_rolled_back", num_turns=1)
     assert inputs(write(tmp_path / "rollout.jsonl", log)) == [100] * 3
+
+
+def billed(path):
+    """Each transcript's calls, by their input tokens, with the notes."""
+    corpus, found = open_corpus(Settings(corpus=str(path)), facts=False, partly_logged=True), {}
+    for case in corpus.cases:
+        found.setdefault(case.dialogue.transcript, []).extend(p.usage.input_tokens for p in case.dialogue.probes)
+    return found, " ".join(+corpus.notes)
+
+
+@pytest.mark.parametrize("file", ["s/subagents/agent-aside.jsonl", "agent-aside.jsonl"])
+def test_a_side_question_repeats_replies_under_new_request_ids(tmp_path, file):
+    log = Claude()
+    log.exchange("A")
+    log.exchange("B")
+    write(tmp_path / "s.jsonl", [{**event, "requestId": "first"} for event in log])
+    log.exchange("By the way")
+    write(tmp_path / file, [{**e, "isSidechain": True, "agentId": "aside", "requestId": "second"} for e in log])
+    assert billed(tmp_path)[0] == {"s": [100, 100], "s.aside": [100]}
+
+
+def test_a_sub_agent_in_progress_events_is_billed_once_and_replayed_only_from_its_own_file(tmp_path):
+    log, helper = Claude(), Claude(isSidechain=True, agentId="x")
+    log.exchange("A")
+    helper.user("Search")
+    helper.call("a", "m")
+    helper.call("b", "m")
+    for event in helper:
+        log.event("progress", data={"type": "agent_progress", "agentId": "x", "message": event})
+    path = write(tmp_path / "logs/s.jsonl", log)
+    convert(Settings(corpus=str(path)), native := tmp_path / "native.jsonl")
+    for source in (path, native):
+        assert (billed(source)[0], prompts(source)) == ({"s": [100], "s.x": [100]}, [["A"]])
+    helper.result("a", "Found")
+    helper.reply("Done")
+    write(tmp_path / "logs/s/subagents/agent-x.jsonl", helper)
+    assert (billed(path.parent)[0], inputs(path.parent)) == ({"s": [100], "s.x": [100, 100]}, [100] * 3)
+
+
+def test_a_codex_sub_agent_repeats_the_counts_of_tool_calls_that_it_leaves_out(tmp_path):
+    parent = Codex("p")
+    parent.say("user", "A")
+    parent.event("response_item", type="function_call", name="shell", arguments="{}", call_id="c")
+    parent.event("response_item", type="function_call_output", call_id="c", output="Done")
+    parent.count(100)
+    parent.say("assistant", "a")
+    parent.count(200)
+    write(tmp_path / "p.jsonl", parent)
+    for name in "ab":
+        child = Codex(name, forked_from_id="p", source={"subagent": {"thread_spawn": {"parent_thread_id": "p"}}})
+        child += [event for event in parent if "call_id" not in event["payload"]]
+        child.total = parent.total
+        child.exchange(name.upper() * 2, 300)
+        write(tmp_path / f"{name}.jsonl", child)
+    assert billed(tmp_path)[0] == {"p": [100, 200], "a": [300], "b": [300]}
+    assert prompts(tmp_path)[-1] == ["A", "a", "BB"]
+
+
+@pytest.mark.parametrize("folder", ["", "sessions"])
+def test_an_archived_codex_fork_is_read_and_leaves_its_parent_its_calls(tmp_path, folder):
+    parent, fork = Codex("p"), Codex("f", forked_from_id="p")
+    parent.exchange("A", 100)
+    fork.exchange("A", 100)
+    fork.exchange("B", 200)
+    write(tmp_path / "sessions/p.jsonl", parent)
+    write(tmp_path / "archived_sessions/f.jsonl", fork)
+    assert billed(tmp_path / folder)[0] == {"p": [100], "f": [200]}
+
+
+def test_codex_forks_and_reverts_that_point_at_a_history_are_sent_it(tmp_path):
+    def save(name, log, first):
+        return write(tmp_path / name, [{**event, "ordinal": first + n} for n, event in enumerate(log)])
+
+    page = "00000000-0000-7000-8000-000000000002"
+    parent = Codex("p")
+    parent.exchange("A", 100)
+    parent.exchange("Reverted", 200)
+    reverted = Codex("p", history_base={"thread_id": "p", "end_ordinal_exclusive": 6})
+    reverted.exchange("B", 300)
+    fork = Codex("f", forked_from_id="p", history_base={"thread_id": page, "end_ordinal_exclusive": 12})
+    fork.exchange("C", 400)
+    save("rollout-p.jsonl", parent, 0)
+    save(f"rollout-p_{page}.jsonl", reverted, 6)
+    alone = save("a-fork.jsonl", fork, 12)
+    assert sorted(prompts(tmp_path)) == [["A"], ["A", "a", "B"], ["A", "a", "B", "b", "C"], ["A", "a", "Reverted"]]
+    assert "without their parent's history" in billed(alone)[1]
+
+
+def test_a_codex_tier_holds_until_the_settings_change(tmp_path):
+    log = Codex()
+    for tokens, settings in enumerate([{"service_tier": "priority"}, None, {}], 1):
+        if settings is not None:
+            log.event("event_msg", type="thread_settings_applied", thread_settings=settings)
+        log.exchange("A", tokens)
+    (dialogue,) = dialogues(write(tmp_path / "rollout.jsonl", log))
+    assert [probe.usage.service_tier for probe in dialogue.probes] == ["priority", "priority", None]
+
+
+def test_a_folder_follows_links_once_and_outlives_what_it_cannot_open(tmp_path, monkeypatch):
+    for name, folder in (("a", "logs/shop"), ("b", "disk"), ("c", "logs/locked"), ("d", "saved")):
+        log = Claude(name)
+        log.exchange("A")
+        write(tmp_path / folder / f"{name}.jsonl", log)
+    logs, listed = tmp_path / "logs", Path.iterdir
+    for name, target in (("work", "disk"), ("work-again", "disk"), ("up", ""), ("gone", "unmounted")):
+        (logs / name).symlink_to(tmp_path / target)
+    (logs / "half.zip").write_bytes(b"PK\x03\x04 cut short")
+    shutil.make_archive(str(logs / "shop/a/tool-results/fetched"), "zip", tmp_path / "saved")
+
+    def iterdir(path):
+        if path.name == "locked":
+            raise PermissionError("Permission denied")
+        return listed(path)
+
+    monkeypatch.setattr(Path, "iterdir", iterdir)
+    found, notes = billed(logs)
+    assert found == {"a": [100], "b": [100]}
+    assert all(part in notes for part in ("read locked", "read half.zip", "it, passed over (up)", "(gone)"))
 
 
 def pi_message(role, text, **fields):
@@ -329,6 +449,7 @@ def test_entire_has_the_reference_figures(real_data):
     counts = ("input_tokens", "cached_tokens", "cache_write_tokens", "hour_write_tokens")
     totals = [sum(getattr(own, name) or 0 for own in usage) for name in counts]
     assert (len(usage), totals) == (2036, [207_041_535, 196_818_722, 10_173_853, 2_322_360])
+    assert sum(map(len, billed("entire")[0].values())) == 2036 + 103
     assert (len({d.transcript for d in found}), sum(d.after_compaction for d in found)) == (20, 10)
 
 

@@ -5,7 +5,7 @@ import json
 import pickle
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -82,6 +82,12 @@ class CallStore:
         """The transcripts' calls so far, as a fork repeats them."""
         self.origins: dict[str, str] = {}
         """For each transcript that names it, the first of those that it was forked from."""
+        self.token_counts: dict[str, set[int]] = {}
+        """By transcript: the hashes of its token counts, which its sub-agents repeat."""
+        self.histories: dict[str, int] = {}
+        """By file's id: the blob of the events that a fork may point at."""
+        self.postponed: list[tuple[str, Any, Callable[[], Iterator[Any]]]] = []
+        """What is read after every file, as it may repeat or need any: its time, its reader and its dialogues."""
         self.readers: list[Any] = []
         """Those of the files that have calls, for the errors and times of their dialogues."""
         self.positions = count()

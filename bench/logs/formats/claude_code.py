@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -12,7 +13,7 @@ from memtrial.logs.transcripts import Node, Transcript, entries_of, read_events
 
 _OPENINGS = {"summary": "leafUuid", "file-history-snapshot": "snapshot", "queue-operation": "sessionId"}
 """Events that may stand before the first message, with a key that each has."""
-_BESIDE = ("tool-results/*", "tool-results/*/*", "memory/*.md", "sessions-index.json", "agent-*.meta.json")
+_BESIDE = ("memory/*.md", "sessions-index.json", "agent-*.meta.json")
 _CLEARED = "[Old tool result content cleared]"
 _SENT_ATTACHMENTS = {
     "queued_command": ("prompt",),
@@ -36,24 +37,36 @@ def recognises(record: Record) -> bool:
 
 def lies_beside(file: str) -> bool:
     """Whether it is one of the files that Claude Code keeps among its transcripts. A saved result may hold anything."""
-    return any(map(PurePath(file).match, _BESIDE))
+    path = PurePath(file)
+    return "tool-results" in path.parts[:-1] or any(map(path.match, _BESIDE))
 
 
 def read(record: Record, reader: DialogueReader) -> Iterator[Logged]:
     file = _File(reader)
     read_events(record, reader, file.read)
-    reader.notes["sub-agents' calls that only progress events show were left out"] += len(file.glimpsed)
     for transcript in file.transcripts:
         yield from transcript.dialogues(reader)
+    if file.glimpses:
+        # A sub-agent's own file, if there is one, has more of its messages and so must come first.
+        reader.calls.postponed.append(("", reader, partial(_glimpsed, reader.calls.put(file.glimpses), reader)))
+
+
+def _glimpsed(blob: int, reader: DialogueReader) -> Iterator[Logged]:
+    file = _File(reader)
+    for place, event in reader.calls.get(blob):
+        with reader.at(place):
+            file.read(event)
+    for transcript in file.transcripts:
+        yield from (replace(own, marks=("partly logged",)) for own in transcript.dialogues(reader) if own.calls)
 
 
 class _File:
     def __init__(self, reader: DialogueReader) -> None:
         self.transcripts: list[Transcript] = []
-        self.glimpsed: set[str] = set()
+        self.glimpses: list[tuple[str, Record]] = []
+        """The sub-agents' events that progress events hold, with their places."""
         self._reader = reader
         self._by_name: dict[str, Transcript] = {}
-        self._sides: set[Transcript] = set()
         self._after: dict[str | None, tuple[Transcript, Node]] = {}
         """By uuid: where the history stands after that event."""
         self._parents: dict[str, str | None] = {}
@@ -68,6 +81,8 @@ class _File:
             shown = {item.get("toolUseId"): item["replacement"] for item in event["replacements"]}
             for node in transcript.tip.ancestry():
                 node.results[:] = _replaced(node.results, shown)
+        if kind == "progress":
+            self._glimpse(event, fields_of(event.get("data")))
         if not (uuid or kind in ("user", "assistant")) or (uuid in self._parents and self._parents[uuid] == parent):
             return
         transcript = self._transcript(event)
@@ -80,17 +95,24 @@ class _File:
                 self._keep_preserved(transcript, uuid)
                 self._after[uuid] = transcript, transcript.tip
 
+    def _glimpse(self, event: Record, progress: Record) -> None:
+        inner = fields_of(progress.get("message"))
+        if inner.get("type") in ("user", "assistant") and isinstance(inner.get("message"), dict):
+            own = {key: inner.get(key) for key in ("type", "message", "uuid", "requestId")}
+            own |= {key: inner.get(key) or event.get(key) for key in ("sessionId", "cwd", "timestamp")}
+            agent = progress.get("agentId") or event.get("parentToolUseID") or "progress"
+            self.glimpses.append((self._reader.place, {**own, "isSidechain": True, "agentId": agent}))
+
     def _transcript(self, event: Record) -> Transcript:
         name, is_side = _name(event), bool(event.get("isSidechain"))
         linked = self._after.get(first(event, "parentUuid", "logicalParentUuid"))
-        transcript = linked[0] if linked and (linked[0] in self._sides) == is_side else self._by_name.get(name)
+        transcript = linked[0] if linked and linked[0].is_side == is_side else self._by_name.get(name)
         # Early versions give sub-agents no id. Each starts with a message that has no parent.
         is_unnamed = is_side and not event.get("agentId")
         if transcript is None or (is_unnamed and _starts_anew(event)):
             others = sum(other.name.startswith(name) for other in self.transcripts) if is_unnamed else 0
-            transcript = Transcript("claude-code", f"{name}-{others + 1}" if others else name)
+            transcript = Transcript("claude-code", f"{name}-{others + 1}" if others else name, is_side=is_side)
             self.transcripts.append(transcript)
-            self._sides |= {transcript} if is_side else set()
         elif not is_side:
             # A resumed transcript begins with events that name the earlier one.
             transcript.name = name
@@ -127,9 +149,6 @@ class _File:
             transcript.tip = Node(None, compacts=True)
         elif kind == "microcompact_boundary":
             self._clear(transcript, fields_of(event.get("microcompactMetadata")))
-        elif kind == "progress":
-            reply = fields_of(fields_of(fields_of(event.get("data")).get("message")).get("message"))
-            self.glimpsed |= {reply["id"]} if reply.get("usage") and "id" in reply else set()
         elif content := _sent_beside(event):
             transcript.add(entries_of({"role": "user", "content": content}, event, self._reader))
         if transcript.tip is not before and transcript.tip.said and event.get("uuid"):
@@ -143,12 +162,14 @@ class _File:
                 transcript.add(entries_of({**message, "usage": None}, event, self._reader))
             return
         pieces = entries_of(message, event, self._reader)
-        call = f"{first(message, 'id') or event.get('uuid') or (self._reader.file, self._reader.place)}"
-        call += f"/{event.get('requestId')}"
+        name = str(first(message, "id") or event.get("uuid") or (self._reader.file, self._reader.place))
+        call = f"{name}/{event.get('requestId')}"
         if (reply := self._replying.get(transcript)) and reply.call == call:
             transcript.extend(reply, pieces)
         else:
             self._replying[transcript] = transcript.add(pieces, call)
+            # A side question repeats the main thread's replies under new request ids.
+            transcript.tip.message = name
 
     def _note_preserved(self, metadata: Record) -> None:
         if listed := metadata.get("preservedMessages"):
