@@ -18,6 +18,13 @@ CANNOT_TELL = "memtrial can't tell what is safe to cut"
 RECALL_CAVEAT = (
     "Recall is necessary, not sufficient: it can't see lost reasoning, or that the agent would have taken another path."
 )
+LIVE_STEPS = (
+    "In published live runs, hiding old results changed an agent's steps by −11% to +15%, and doubled another's."
+)
+
+
+def break_even_sentence(share: float) -> str:
+    return f"{percent(share)} more steps would undo the saving. {LIVE_STEPS}"
 
 
 def lines_to_paste(best: Row, summary: Summary) -> list[str]:
@@ -151,7 +158,8 @@ def _bill(row: Row, baseline: Row | None, requests_per_month: int | None, label:
     if baseline is None or baseline == row or not baseline.bill:
         return f"{start} is {dollars(row.bill)}."
     change = signed(row.bill / baseline.bill - 1)
-    return f"{start} goes from {dollars(baseline.bill)} ({label(baseline.name)}) to {dollars(row.bill)}: {change}."
+    text = f"{start} goes from {dollars(baseline.bill)} ({label(baseline.name)}) to {dollars(row.bill)}: {change}."
+    return f"{text} {break_even_sentence(baseline.bill / row.bill - 1)}" if 0 < row.bill < baseline.bill else text
 
 
 def _prices(row: Row, baseline: Row | None, summary: Summary) -> str:

@@ -83,10 +83,10 @@ def page(audit: Audit) -> str:
 
 
 def _ways(words: Words) -> Iterator[tuple[Offer, list[Advice]]]:
-    """Each change that saves, with how to make it in every program that may have written the log."""
+    """Each change that saves, with how to make it in the agent or, for an application's log, also in LangChain."""
     for offer in words.offers:
         if offer.change.usd < 0:
-            others = [advice(name, offer.change) for name in words.audit.agents or ["langchain"]]
+            others = [] if words.audit.agents else [advice("langchain", offer.change)]
             yield offer, [offer.advice, *(way for way in others if way.possible and way != offer.advice)]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from memtrial.decide.advice import LIVE_STEPS
 from memtrial.report.audit_words import CAUSES, Words, pause
 from memtrial.schema.audit import MOST_REPAIRS, Part, ReadAgain
 from memtrial.schema.table import ABSENT, Table, count, percent
@@ -32,6 +33,7 @@ def changes_table(words: Words) -> Table:
             "unknown"
             if offer.change.recall is None and offer.change.repair_calls is not None
             else percent(offer.change.repair_calls),
+            percent(words.break_even(offer.change)),
             words.usd(extra) if (extra := offer.change.repairs_usd + offer.change.own_usd) else ABSENT,
             "yes" if offer.advice.possible else "no",
         ]
@@ -45,9 +47,10 @@ def changes_table(words: Words) -> Table:
         "A call that lacks a fact is charged a repair: one more call to look it up. The change in the bill includes "
         "the extra calls: repairs, summaries and renewals. A change is recommended only if at most "
         f"{MOST_REPAIRS:.0%} of the calls need a repair.",
+        f"Break-even: how many more steps would undo a saving that removes history. {LIVE_STEPS}",
     ]
     columns = ["Change", "Bill,\nUS$", "Of the\ninput bill", "Recall", "Facts\nlost", "Calls with\na repair"]
-    return Table("Every change", [*columns, "Extra calls,\nUS$", "You can\nset it"], rows, notes)
+    return Table("Every change", [*columns, "Break-\neven", "Extra calls,\nUS$", "You can\nset it"], rows, notes)
 
 
 def detail_tables(words: Words) -> list[tuple[Table, Table]]:

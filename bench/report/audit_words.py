@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from memtrial.decide.advice import break_even_sentence
 from memtrial.schema.agent_settings import Advice, advice, stack_of
 from memtrial.schema.audit import MOST_REPAIRS, WORTH_IT, Audit, Cause, Change, ChangeKind, Miss, Recommended
 from memtrial.schema.table import ABSENT, counted, percent, signed
@@ -53,7 +54,7 @@ class Words:
         self._digits = 2 if audit.input_usd >= 1 else 4 if audit.input_usd >= 0.01 else 6
         stack = stack_of(audit.agents, audit.by_model[0].name if audit.by_model else "")
         self.offers = [
-            Offer(change, change_title(change), self._effect(change.usd), _forgets(change), advice(stack, change))
+            Offer(change, change_title(change), self._effect(change.usd), self._forgets(change), advice(stack, change))
             for change in audit.changes
         ]
 
@@ -102,6 +103,14 @@ class Words:
     def _effect(self, usd: float) -> str:
         return f"{'saves' if usd <= 0 else 'adds'} US${self.usd(abs(usd))} ({self.share(abs(usd))})"
 
+    def break_even(self, change: Change | Recommended) -> float | None:
+        """Only for a saving that removes history."""
+        return None if change.repair_calls is None else self.audit.break_even_calls(change.usd)
+
+    def _forgets(self, change: Change | Recommended) -> str:
+        share = self.break_even(change)
+        return _forgets(change) if share is None else f"{_forgets(change)} {break_even_sentence(share)}"
+
     @property
     def total(self) -> str:
         audit = self.audit
@@ -127,6 +136,8 @@ class Words:
             lines.append("The log doesn't record what was cached, so the cache is modelled. A real one misses more.")
         elif audit.modelled_calls:
             lines.append(f"The bill is modelled for {counted(audit.modelled_calls, 'call')} with no record of caching.")
+        if len(audit.agents) > 1 and self.offers:
+            lines.append("Changes are priced for the agent that cost the most. Audit another's folder by itself.")
         return [*lines, *(note for note in audit.notes if note not in self.reading_notes)]
 
     @property
@@ -152,16 +163,17 @@ class Words:
 
     def _worthwhile(self, offers: list[Offer]) -> list[Offer]:
         """One of each kind, the recommended ones first, and none that forgets too much."""
-        by_kind: dict[ChangeKind, Offer] = {}
+        by_kind: dict[tuple[ChangeKind, bool], Offer] = {}
         for offer in sorted(offers, key=lambda offer: offer.change.name not in self.audit.recommended.names):
             change = offer.change
             if round(change.usd, self._digits) < 0 and (change.repair_calls or 0) <= MOST_REPAIRS:
-                by_kind.setdefault(change.kind, offer)
+                by_kind.setdefault((change.kind, change.sub_agents), offer)
         return list(by_kind.values())
 
     @property
     def best(self) -> list[Offer]:
-        chosen = self._worthwhile([offer for offer in self.offers if offer.advice.possible])[:_BEST]
+        most = max(_BEST, len(self.audit.recommended.names))
+        chosen = self._worthwhile([offer for offer in self.offers if offer.advice.possible])[:most]
         return sorted(chosen, key=lambda offer: offer.change.usd)
 
     @property
@@ -177,10 +189,12 @@ class Words:
             return self._why_none()
         titles = [_lowered(offer.title) for offer in self.offers if offer.change.name in chosen.names]
         # A change that is listed above has said what it forgets.
-        is_said = any(offer.change.name in chosen.names and offer.forgets == _forgets(chosen) for offer in self.best)
+        is_said = any(
+            offer.change.name in chosen.names and offer.forgets == self._forgets(chosen) for offer in self.best
+        )
         subject = "Together, that" if len(titles) > 1 else "That"
         text = f"Recommended: {'; '.join(titles)}. {subject} {self._effect(chosen.usd)}."
-        return text if is_said else f"{text} {_forgets(chosen)}"
+        return text if is_said else f"{text} {self._forgets(chosen)}"
 
     def _why_none(self) -> str:
         least = WORTH_IT * self.audit.input_usd
@@ -203,16 +217,16 @@ def _lowered(text: str) -> str:
 
 
 def change_title(change: Change) -> str:
-    value = change.value or 0
+    value, whose = change.value or 0, "sub-agents'" if change.sub_agents else "the"
     return {
         "same_opening": "Keep the opening the same",
         "cache_on": "Turn the prompt cache on",
         "same_opening_cache_on": "Keep the opening the same, then turn the prompt cache on",
-        "cache_life": f"Keep the cache for {'an hour' if value == 60 else counted(value, 'minute')}",
+        "cache_life": f"Keep {whose} cache for {'an hour' if value == 60 else counted(value, 'minute')}",
         "keep_warm": f"Renew the cache up to {counted(value, 'time')} in a pause",
         "smaller_opening": f"Cut the opening, for each {value:,} tokens",
         "compact_earlier": f"Compact at {value:,} tokens",
-        "cap_results": f"Cap {change.tool}'s results at {value:,} tokens",
+        "cap_results": f"Cap {change.tools or change.tool}'s results at {value:,} tokens",
         "compact": "Use memtrial's compact strategy",
     }[change.kind]
 

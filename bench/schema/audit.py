@@ -19,6 +19,7 @@ Cause = Literal[
     "expired",
     "prefix_changed",
     "model_changed",
+    "side_calls",
 ]
 MissCause = Literal["expired", "prefix_changed", "model_changed"]
 ChangeKind = Literal[
@@ -95,11 +96,11 @@ class Change(Struct, frozen=True):
     """One change by itself, priced by replaying the recorded calls.
 
     kind             name                     value
-    cache_life       cache_1h, cache_5m       minutes
+    cache_life       cache_1h, cache_5m       minutes. With `sub_agents`, the name begins with subagent_
     keep_warm        keep_warm                renewals in a pause, at most, with a cache of five minutes
     smaller_opening  smaller_opening          tokens. It is a rate, so it is never recommended
     compact_earlier  compact_at_100000        the context's tokens at which the agent compacts
-    cap_results      cap_TOOL_2000            the tokens of one result of `tool`
+    cap_results      cap_TOOL_2000            the tokens of one result of `tool`, and of any other of `tools`
     compact          compact                  none
 
     `same_opening`, `cache_on` and `same_opening_cache_on` are named as their kind, and have no value.
@@ -122,6 +123,10 @@ class Change(Struct, frozen=True):
     """What its summaries or renewals cost."""
     assumption: str = ""
     """Whole sentences."""
+    tools: str = ""
+    """In words, where the setting caps more tools than `tool`, which is the dearest of them."""
+    sub_agents: bool = False
+    """Whether it is the sub-agents' setting, in an agent that has another for its main thread."""
 
 
 class Recommended(Struct, frozen=True):
@@ -186,3 +191,8 @@ class Audit(Struct, frozen=True, kw_only=True):
     recommended: Recommended
     notes: list[str]
     """Sentences on how the log was read and priced."""
+
+    def break_even_calls(self, usd: float) -> float | None:
+        """How many more calls, as a share, would undo this change in the bill. None if it is no saving."""
+        after = self.input_usd + self.output_usd + usd
+        return -usd / after if usd < 0 < after else None

@@ -3,15 +3,20 @@
 
 import json
 import shutil
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from unittest.mock import patch
 
 import msgspec
 import pytest
 from helpers import cli
 
 import memtrial
+from memtrial.corpora.corpus import open_corpus
 from memtrial.report.audit import screen
+from memtrial.schema.agent_settings import _stacks
 from memtrial.schema.audit import Audit
+from memtrial.schema.settings import Settings
 from memtrial.strategies.text.tokenizers import load_tokenizer
 
 HAIKU, SONNET = "claude-haiku-4-5", "claude-sonnet-4-5"
@@ -179,6 +184,116 @@ def test_compacting_earlier_pays_for_its_summary_and_loses_facts(tmp_path):
     # It then writes the summary, and it and the next call read 30,000 and 27,000 fewer.
     assert millionths(early.usd - early.own_usd - early.repairs_usd) == pytest.approx(3750 - 3000 - 2700, abs=15)
     assert "compact_at_100000" not in [own.name for own in audit.changes]
+
+
+def audited_as(folder, *transcripts):
+    """Each transcript is its agent, its name and its logs, with a compaction between two logs."""
+    cases = []
+    for program, name, *logs in transcripts:
+        for number, log in enumerate(logs):
+            (path := folder / f"{name}-{number}.jsonl").write_text(json.dumps({"id": path.stem, **log[0]}))
+            (case,) = open_corpus(Settings(corpus=str(path), per="call"), facts=False).cases
+            own = replace(case.dialogue, agent=program, transcript=name, after_compaction=number > 0)
+            cases.append(replace(case, dialogue=own))
+    corpus = replace(open_corpus(Settings(corpus=str(path))), cases=cases)
+    with patch("memtrial.decide.audit.ledger.open_corpus", return_value=corpus):
+        return memtrial.audit(path, out=folder / "out")
+
+
+def names(audit, kind):
+    return {own.name for own in audit.changes if own.kind == kind}
+
+
+def test_the_main_thread_and_sub_agents_each_have_their_own_cache_setting(tmp_path):
+    main = chat((0, 0, 20_000), (1, 20_000, 1000), hour=True)
+    audit = audited_as(tmp_path, ("claude-code", "s", main), ("claude-code", "s.a1", chat(*PAUSED)))
+    assert {own.name: millionths(own.usd) for own in audit.changes if own.kind == "cache_life"} == {
+        "cache_5m": -21_000 * 0.75,
+        "subagent_cache_1h": 16_000 * 0.75 - round(14_000 * 1.15),
+    }
+    assert millionths(audit.recommended.usd) == -15_750 - 4100
+    assert '"promptCacheTtl": "5m"' in on_screen(audit) and '"subagentPromptCacheTtl": "1h"' in on_screen(audit)
+
+
+def test_a_setting_reaches_only_its_own_agent_and_pi_renews_by_itself(tmp_path):
+    audit = audited_as(tmp_path, ("pi", "a", chat(*PAUSED)), ("cline", "b", chat((0, 0, 5000), (9, 0, 6000))))
+    assert millionths(change(audit, "cache_1h").usd) == 16_000 * 0.75 - round(14_000 * 1.15)
+    assert not names(audit, "keep_warm")
+
+
+def using(tools, results, commands):
+    log = agent(results, commands)
+    for tool, message in zip(tools, log[0]["messages"][1::2], strict=False):
+        message["tool_calls"][0]["function"]["name"] = tool
+    return log
+
+
+@pytest.mark.parametrize(
+    ("program", "tools", "cut"),
+    [
+        # The results have 12,000 and 6,000 tokens, of five characters each. 8,000 characters are 1,600 tokens.
+        ("claude-code", ("Bash", "Read"), (11_600, 0)),
+        ("claude-code", ("Read", "Bash"), (10_000, 0)),
+        ("claude-code", ("mcp__a", "mcp__b"), (12_000, 6000)),
+        ("codex", ("shell", "read"), (10_400, 4400)),
+        ("gemini-cli", ("run_shell_command", "mcp_a"), (10_400, 4400)),
+        ("gemini-cli", ("run_shell_command", "read_file"), (10_400, 0)),
+    ],
+)
+def test_a_cap_cuts_the_tools_and_the_amount_that_its_setting_does(tmp_path, program, tools, cut):
+    log = using(tools, [words(12_000), words(6000)], ["ls"] * 3)
+    cap = change(audited_as(tmp_path, (program, "a", log)), f"cap_{tools[0]}_2000")
+    assert millionths(cap.usd) == pytest.approx(-cut[0] * (1.25 + 0.1) - cut[1] * 1.25, abs=10)
+
+
+@pytest.mark.parametrize(
+    ("program", "tool", "kept", "lost"),
+    [
+        # Where in 12,000 tokens a name stands.
+        ("claude-code", "Bash", 300, 500),
+        ("claude-code", "Read", 1900, 2100),
+        ("codex", "shell", 700, 900),
+        ("codex", "shell", 11_300, 11_100),
+        ("gemini-cli", "run_shell_command", 250, 400),
+        ("gemini-cli", "run_shell_command", 10_800, 10_600),
+    ],
+)
+def test_a_cap_keeps_the_part_that_its_setting_does(tmp_path, program, tool, kept, lost):
+    for place, recall in ((kept, 1), (lost, 0)):
+        log = using([tool], [listing(place) + words(12_000 - place)], ["cat big", "cat src/deep_end.py"])
+        assert change(audited_as(tmp_path, (program, "a", log)), f"cap_{tool}_2000").recall == recall
+
+
+def test_what_has_no_setting_or_no_known_effect_is_not_recommended(tmp_path):
+    log = using(["read_file"] * 2, [listing(100) + words(40_000), words(6000)], ["ls", "ls", "cat src/deep_end.py"])
+    assert not audited_as(tmp_path, ("gemini-cli", "a", log)).recommended.names
+    audit = audited_as(tmp_path, ("opencode", "a", log))
+    assert not names(audit, "cap_results") | names(audit, "compact_earlier")
+
+
+@pytest.mark.parametrize(
+    ("program", "shown", "left"),
+    [
+        ("claude-code", [], 15_000),
+        ("claude-code", [8000, 9000, 25_000], 9000),
+        ("codex", [], 3000),
+        # Steps have 5,500 tokens: three fit in 20,000, and two in 30% of 38,500.
+        ("pi", [], 3000 + 3 * 5500),
+        ("gemini-cli", [], 3000 + 2 * 5500),
+    ],
+)
+def test_a_compaction_leaves_what_the_agents_own_do(tmp_path, program, shown, left):
+    work = agent([words(5400)] * 8, ["ls"] * 9)
+    # The opening is 5,000 tokens and a message of 90.
+    compacted = [chat((0, 0, 5090)), *(chat((0, 0, 5000 + size)) for size in shown)]
+    early = change(audited_as(tmp_path, (program, "a", work), (program, "b", *compacted)), "compact_at_50000")
+    # The last call has 54,000 tokens. It read a history of 38,500, and now writes what is left instead.
+    assert millionths(early.own_usd) == 4850 + 5500 + 3000 * 5
+    assert millionths(early.usd - early.own_usd) == pytest.approx(left * 1.25 - 3850, abs=20)
+
+
+def test_every_setting_says_what_it_affects_and_what_was_checked():
+    assert all(way.affects and (way.checked or name == "own") for name, own in _stacks().items() for way in own.ways)
 
 
 def test_compact_is_the_bill_of_a_run_after_repairs(tmp_path):

@@ -1,3 +1,4 @@
+import re
 import shutil
 from datetime import UTC, datetime
 from typing import get_args
@@ -68,6 +69,8 @@ def test_the_screen_offers_what_this_user_can_do_and_forgets_little(tmp_path):
     assert "1. Compact at 100,000 tokens: saves US$15.00 (15.0%). It keeps 98.0%" in text and "70,000" not in text
     assert "2. Keep the cache for an hour: saves US$10.00 (10.0%). It forgets no history. Assumes: Pauses stay" in text
     assert "Together, that saves US$22.00" in text
+    # 15 / 105 and 22 / 98, and nothing for the hour, which removes no history.
+    assert re.findall(r"(\S+) more steps would undo", text) == ["14.3%", "4.3%", "22.4%"]
     assert "no known setting in Claude Code: renew the cache up to 3 times in a pause (20.0%)" in text
     assert "The system prompt changed at 1 of the dearest misses, which cost US$25.00." in text
     assert "list prices" in text and "odelled" not in text

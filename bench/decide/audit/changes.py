@@ -1,20 +1,22 @@
 """The changes that a log leaves room for, each priced by replaying its calls, and the set to recommend."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import islice, pairwise
+from statistics import median
 
 from msgspec.structs import replace as with_fields
 
 from memtrial.decide.audit import forgetting
 from memtrial.decide.audit.causes import cached_by, opening_rate
-from memtrial.decide.audit.forgetting import SUMMARY_TOKENS, Cap, Prompts
+from memtrial.decide.audit.forgetting import Cap, Compaction, Prompts
 from memtrial.decide.audit.ledger import Ledger, Paid, Stretch
 from memtrial.replay.models.prices import Tariff, Tokens
-from memtrial.schema.agent_settings import advice
+from memtrial.schema.agent_settings import Way, advice, stack_of, way_of
 from memtrial.schema.audit import MOST_REPAIRS, WORTH_IT, Change, ChangeKind
+from memtrial.schema.dialogue import Dialogue
 from memtrial.schema.manifest import Arm
 from memtrial.schema.masking import masked
 from memtrial.scoring.cache_policy import HOUR, SHORT, CachePolicy, can_be_renewed, has_both_lives
@@ -39,8 +41,8 @@ _ASSUMPTIONS: dict[ChangeKind, str] = {
     "cache_life": "A miss after a pause had no other cause, and a cache that expires loses the whole prompt.",
     "keep_warm": "A miss after a pause had no other cause, and every pause is renewed, even after the last call.",
     "smaller_opening": "The agent works as well without those tokens.",
-    "compact_earlier": f"A summary of {SUMMARY_TOKENS:,} tokens keeps the task but no name or line, and {_REPAIRED}",
-    "cap_results": f"A result keeps its beginning, and {_REPAIRED}",
+    "compact_earlier": f"Its summary keeps the task but no name or line, and {_REPAIRED}",
+    "cap_results": _REPAIRED.capitalize(),
     "compact": _REPAIRED.capitalize(),
 }
 
@@ -50,14 +52,20 @@ class Proposal:
     """Changes that are made together, and what they come to over the transcripts so far."""
 
     minutes: int | None = None
+    sub_agent_minutes: int | None = None
     renewals: int = 0
     opening_cut: int = 0
-    compact_at: int | None = None
+    compaction: Compaction | None = None
     cap: Cap | None = None
     compact: bool = False
     same_opening: bool = False
     cache: Tariff | None = None
     """The prices with the cache on, for a log that has it off."""
+    _: KW_ONLY
+    agent: str = ""
+    """A setting reaches only this agent's transcripts. Empty for an application's own log."""
+    main_only: bool = False
+    """Whether `minutes` leaves sub-agents as they are."""
 
     def __post_init__(self) -> None:
         self.applies = False
@@ -66,22 +74,25 @@ class Proposal:
 
     @property
     def forgets(self) -> bool:
-        return bool(self.compact or self.compact_at or self.cap)
+        return bool(self.compact or self.compaction or self.cap)
 
     def __or__(self, other: "Proposal") -> "Proposal":
         return replace(self, **{name: own for name in self.__match_args__ if (own := getattr(other, name))})
 
     def add(self, transcript: Sequence[Stretch], count_tokens: TokenCounter) -> None:
+        dialogue = transcript[0].case.dialogue
+        if self.agent and dialogue.agent != self.agent:
+            return
+        is_apart = self.main_only and not self.renewals and _is_sub_agent(dialogue)
+        minutes = self.sub_agent_minutes if is_apart else self.minutes
         recorded = [paid for stretch in transcript for paid in stretch.paid]
         prompts = [self._prompts(stretch, count_tokens) for stretch in transcript]
         can_cache = (paid for paid in recorded if self.cache or paid.call.price.cache_read is not None)
         has_effect = bool(self.cache) or (self.same_opening and any(paid.changes_opening for paid in recorded))
         self.applies |= any(paid.changes_opening for paid in can_cache) if self.same_opening else bool(self.cache)
-        if self.minutes and any(map(self._changes_life, recorded)):
+        if minutes and any(self._changes_life(paid, minutes) for paid in recorded):
             self.applies = has_effect = True
-        policy = (
-            CachePolicy(self.minutes, self.renewals, self.same_opening, self.cache) if has_effect else CachePolicy()
-        )
+        policy = CachePolicy(minutes, self.renewals, self.same_opening, self.cache) if has_effect else CachePolicy()
         replayed = [
             paid
             for stretch, own in zip(transcript, prompts, strict=True)
@@ -110,7 +121,9 @@ class Proposal:
             repair_calls=self._repairs / self._calls if self.forgets else None,
             repairs_usd=self._repairs_usd,
             own_usd=self._own_usd,
-            assumption=_ASSUMPTIONS[kind],
+            assumption=_what_is_left(self.compaction) + _ASSUMPTIONS[kind],
+            tools=self.cap.way.tools_title if self.cap else "",
+            sub_agents=kind == "cache_life" and not self.minutes,
         )
         if not self._facts:
             return change
@@ -119,14 +132,15 @@ class Proposal:
     def _setting(self) -> tuple[ChangeKind, str, int | None]:
         if self.compact:
             return "compact", "compact", None
-        if self.compact_at:
-            return "compact_earlier", f"compact_at_{self.compact_at}", self.compact_at
+        if self.compaction:
+            return "compact_earlier", f"compact_at_{self.compaction.at}", self.compaction.at
         if self.cap:
             return "cap_results", f"cap_{masked(self.cap.tool)}_{self.cap.tokens}", self.cap.tokens
         if self.renewals:
             return "keep_warm", "keep_warm", self.renewals
-        if self.minutes:
-            return "cache_life", "cache_1h" if self.minutes == HOUR else "cache_5m", self.minutes
+        if minutes := self.minutes or self.sub_agent_minutes:
+            name = "cache_1h" if minutes == HOUR else "cache_5m"
+            return "cache_life", name if self.minutes else f"subagent_{name}", minutes
         if self.cache:
             kind: ChangeKind = "same_opening_cache_on" if self.same_opening else "cache_on"
             return kind, kind, None
@@ -134,16 +148,16 @@ class Proposal:
             return "same_opening", "same_opening", None
         return "smaller_opening", "smaller_opening", self.opening_cut
 
-    def _changes_life(self, paid: Paid) -> bool:
+    def _changes_life(self, paid: Paid, minutes: int) -> bool:
         price = paid.call.price
         if self.renewals:
             return bool(paid.time) and can_be_renewed(price)
-        return bool(paid.time) and has_both_lives(price) and paid.call.hour_share != (self.minutes == HOUR)
+        return bool(paid.time) and has_both_lives(price) and paid.call.hour_share != (minutes == HOUR)
 
     def _prompts(self, stretch: Stretch, count_tokens: TokenCounter) -> Prompts | None:
         if self.compact:
             return forgetting.with_compact(stretch, count_tokens, self.minutes and self.minutes * (1 + self.renewals))
-        return forgetting.with_limits(stretch, self.compact_at, self.cap) if self.forgets else None
+        return forgetting.with_limits(stretch, self.compaction, self.cap) if self.forgets else None
 
     def _judge(self, stretch: Stretch, prompts: Prompts | None, replayed: list[Paid]) -> None:
         case, recalls = stretch.case, [1.0] * len(replayed)
@@ -167,19 +181,70 @@ class Proposal:
 
 
 def single_changes(ledger: Ledger) -> Iterator[Proposal]:
-    yield from (Proposal(minutes=HOUR), Proposal(minutes=SHORT), Proposal(minutes=SHORT, renewals=RENEWALS))
-    yield from (Proposal(opening_cut=_OPENING_CUT), Proposal(compact=True), Proposal(same_opening=True))
+    """For the agent, or else the SDK, that cost the most, each as its setting works there."""
+    by_agent, by_model = defaultdict[str, float](float), defaultdict[str, float](float)
+    left, excess = defaultdict[str, list[float]](list), defaultdict[str, Counter[str]](Counter)
+    for transcript in ledger.transcripts():
+        agent = transcript[0].case.dialogue.agent
+        left[agent] += forgetting.left_by_compactions(transcript)
+        for stretch in transcript:
+            excess[agent].update(_excess(stretch))
+            for paid in stretch.paid:
+                by_agent[agent] += paid.usd
+                by_model[paid.model] += paid.usd
+    agents = sorted(filter(None, by_agent), key=lambda name: -by_agent[name])
+    stack = stack_of(agents, max(by_model, key=by_model.__getitem__))
+    agent = stack if stack in agents else ""
+    main_only = way_of(stack, "cache_life").threads == "main"
+    measured = round(median(left[agent])) if left[agent] else None
+    proposals = [Proposal(minutes=minutes) for minutes in (HOUR, SHORT)]
+    proposals += [Proposal(sub_agent_minutes=minutes) for minutes in (HOUR, SHORT) if main_only]
+    if way_of(stack, "keep_warm").offered:
+        proposals.append(Proposal(minutes=SHORT, renewals=RENEWALS))
+    proposals += [Proposal(opening_cut=_OPENING_CUT), Proposal(compact=True), Proposal(same_opening=True)]
     if ledger.cached_tariff != ledger.tariff:
-        yield from (Proposal(cache=ledger.cached_tariff, same_opening=same) for same in (False, True))
-    yield from (Proposal(compact_at=tokens) for tokens in _CONTEXTS)
-    excess = Counter[str]()
-    for case, sizes in ledger.sized():
-        for position, call in forgetting.results(case.dialogue):
-            carried = len(case.dialogue.turns) - position
-            excess[call.name] += carried * max(0, round(ledger.ratio * sizes.turns[position]) - min(_CAPS))
-    for tool, own in (+excess).most_common(_CAPPED_TOOLS):
+        proposals += [Proposal(cache=ledger.cached_tariff, same_opening=same) for same in (False, True)]
+    for tokens in _CONTEXTS:
+        if (way := way_of(stack, "compact_earlier", tokens)).leaves or measured:
+            proposals.append(Proposal(compaction=Compaction(tokens, way, measured)))
+    proposals += [Proposal(cap=cap) for cap in _caps(stack, +excess[agent])]
+    return (replace(proposal, agent=agent, main_only=main_only) for proposal in proposals)
+
+
+def _excess(stretch: Stretch) -> Counter[str]:
+    """By tool: the tokens above the smallest cap, for each later turn that carried them."""
+    dialogue, calls, excess = stretch.case.dialogue, stretch.calls, Counter[str]()
+    for position, call in forgetting.results(dialogue):
+        carried = len(dialogue.turns) - position
+        excess[call.name] += carried * max(0, round(calls.ratio * calls.sizes.turns[position]) - min(_CAPS))
+    return excess
+
+
+def _caps(stack: str, excess: Counter[str]) -> Iterator[Cap]:
+    """Tools that share a setting are capped together, in the name of the dearest."""
+    leaders: dict[Way | str, str] = {}
+    shared = Counter[str]()
+    for tool, own in excess.most_common():
+        if (way := way_of(stack, "cap_results", min(_CAPS), tool)).offered:
+            shared[leaders.setdefault(way if way.tools else tool, tool)] += own
+    for tool, own in shared.most_common(_CAPPED_TOOLS):
         if own >= _LEAST_EXCESS * excess.total():
-            yield from (Proposal(cap=Cap(tool, tokens)) for tokens in _CAPS)
+            yield from (Cap(tool, tokens, way_of(stack, "cap_results", tokens, tool)) for tokens in _CAPS)
+
+
+def _is_sub_agent(dialogue: Dialogue) -> bool:
+    """Claude Code's are named SESSION.AGENT, and no other agent has a setting for them alone."""
+    return "." in dialogue.transcript
+
+
+def _what_is_left(compaction: Compaction | None) -> str:
+    if compaction is None:
+        return ""
+    if compaction.measured:
+        return f"A compaction leaves {compaction.measured:,} tokens, the median of those in this log. "
+    way = compaction.way
+    beside = " beside the messages that it keeps" * bool(way.recent_tokens or way.recent_share or way.user_tokens)
+    return f"A compaction leaves {way.leaves:,} tokens{beside}. "
 
 
 def worth_making(proposals: Sequence[Proposal], input_usd: float, stack: str) -> list[Proposal]:
