@@ -13,6 +13,7 @@ import pytest
 from helpers import chat, count_words, need, services
 
 from memtrial.replay.contexts import measure_sizes
+from memtrial.replay.peers.pydantic_harness import _Capability
 from memtrial.replay.player import blueprint_of, replay, start_player
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe
 from memtrial.scoring.recall import FactFinder
@@ -119,6 +120,32 @@ def test_distil_clears_old_results_after_a_pause(minutes, evicted):
     start = datetime(2026, 1, 1, tzinfo=UTC)
     timed = (*(replace(turn, time=start) for turn in turns), replace(last, time=start + timedelta(minutes=minutes)))
     assert (2 in records_of("distil", case_of(timed))[-1].context.excerpts) == evicted
+
+
+@pytest.mark.parametrize(
+    "task", ["Fix it.\n" + "  .mockRejectedValueOnce(new Error())\n" * 9 + "Thanks.", ROWS], ids=["lines", "json"]
+)
+def test_a_task_that_distil_condenses_without_loss_is_still_the_question(task):
+    turns = (*chat(task), *loop(("Bash", "done")).dialogue.turns[1:])
+    calls = (Probe("first", 0, turns[:1]), Probe("second", 1, turns[1:]))
+    for record in records_of("distil", Case(Dialogue("d", turns, calls), {})):
+        assert len(record.context.excerpts[0].text) < len(task) and not record.faults
+
+
+def test_pydantic_ai_itself_sends_its_note_and_the_task_as_two_users_messages(monkeypatch):
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    adapter, listen, roles = OpenAIChatModel("any", provider=OpenAIProvider(api_key="none")), _Capability._listen, []
+
+    async def as_chat_completions(self, messages, info):
+        roles.append([message["role"] async for message in adapter._map_user_message(messages[0])])
+        return await listen(self, messages, info)
+
+    monkeypatch.setattr(_Capability, "_listen", as_chat_completions)
+    whole, cleared = records_of("pydantic-clear:trigger=1,keep=1", loop(*[("Read", FILE)] * 2))
+    assert (whole.faults, cleared.faults) == ((), ("provider_rules",))
+    assert roles[-2:] == [["user"], ["user", "user"]]
 
 
 def test_no_rival_reaches_the_network_or_writes_a_file(tmp_path):

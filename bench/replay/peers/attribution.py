@@ -61,7 +61,9 @@ class Attributor:
             if own := self._of_current(message, unseen, found):
                 unseen.remove(own)
                 found.newest[own.id] = None if _says_the_same(own, message) else self._left_of(own, message)
-                found.has_question |= own is current[0] and own.text.strip() in message.text
+                found.has_question |= own is current[0] and (
+                    own.text.strip() in message.text or _is_condensed(own, message)
+                )
             if own or (message.role == "system" and message.text == system):
                 found.fixed_tokens += turn_tokens(message, self._history.count_tokens)
                 found.sent.append(message)
@@ -167,8 +169,16 @@ def _calls(turn: Turn) -> list[tuple[str, object]]:
     return [(call.id, as_object(call.arguments)) for call in turn.tool_calls]
 
 
+def _is_condensed(turn: Turn, message: Turn) -> bool:
+    """Whether it lost only white space and repeated lines, and so still asks what it asked."""
+    if len(message.text) >= len(turn.text):
+        return False
+    dense = "".join(message.text.split())
+    return all("".join(line.split()) in dense for line in _lines(turn.text))
+
+
 def _is_shortened(turn: Turn, message: Turn) -> bool:
     """A changed call or result keeps its place in the prompt, which decides what a cache can reuse."""
-    if message.tool_calls or message.role == turn.role == "tool":
+    if message.tool_calls or message.role == turn.role == "tool" or _is_condensed(turn, message):
         return True
     return render_excerpt(turn.text, pieces_in(turn.text, message.text)) == message.text
