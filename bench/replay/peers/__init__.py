@@ -13,6 +13,7 @@ PEERS = {
 }
 OUTSIDE_PEERS = {
     "mem0": "memtrial.replay.peers.mem0_memory:Mem0",
+    "mempalace": "memtrial.replay.peers.mempalace_memory:MemPalace",
     "llamaindex": "memtrial.replay.peers.llamaindex_memory:LlamaIndex",
     "deepagents": "memtrial.replay.peers.deepagents_summary:summarization",
     "litellm-clear": "memtrial.replay.peers.gateways:ClearToolUses",

@@ -1,12 +1,12 @@
 """Mem0's open-source `Memory`, held in this process, on the run's models."""
 
 import atexit
-import logging
 import shutil
 import tempfile
 import warnings
 from collections.abc import Iterator
 from functools import cache
+from importlib.util import find_spec
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -24,11 +24,25 @@ def _library() -> Any:
     """Mem0 reads its variables as it is imported, and writes to its folder at once."""
     folder = tempfile.mkdtemp(prefix="memtrial-mem0-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    # Each instance would warn that keyword search needs an extra, and that it has no server's indexes.
+    # Each instance would warn that it has no server's indexes.
     warnings.filterwarnings("ignore", "Payload indexes have no effect")
-    logging.getLogger("mem0.vector_stores.qdrant").setLevel(logging.ERROR)
     with offline(MEM0_DIR=folder):
-        return optional("mem0.memory.main", MAKE_PEERS)
+        library = optional("mem0.memory.main", MAKE_PEERS)
+    if not find_spec("en_core_web_sm"):
+        # It would download spaCy's model and install it. Without one, it matches stems and finds no entities.
+        spacy: Any = optional("mem0.utils.spacy_models", MAKE_PEERS)
+        spacy._load_failed_full = spacy._load_failed_lemma = True
+    return library
+
+
+@cache
+def _keyword_encoder() -> Any:
+    """The BM25 that Mem0 asks fastembed for. It has no weights, so with stop words at hand it needs no download."""
+    folder = tempfile.gettempdir()
+    stopwords = set(optional("bm25s.stopwords", MAKE_PEERS).STOPWORDS_EN_PLUS)
+    return optional("fastembed", MAKE_PEERS).SparseTextEmbedding(
+        "Qdrant/bm25", cache_dir=folder, specific_model_path=folder, stopwords=stopwords
+    )
 
 
 def _dimensions(embedder: Embedder) -> int:
@@ -49,7 +63,7 @@ class _Embedder:
 
 
 class Mem0(OutsideMemory):
-    """Mem0's `Memory` on an in-memory Qdrant. It stores turns as they are, unless it extracts facts."""
+    """Mem0's `Memory` on an in-memory Qdrant, with keyword search. It stores turns whole, unless it extracts facts."""
 
     def __init__(
         self,
@@ -78,6 +92,7 @@ class Mem0(OutsideMemory):
             }
         )
         self._memory.embedding_model = _Embedder(services)
+        self._memory.vector_store._bm25_encoder = _keyword_encoder()
         self._extract, self._k, self._recent = extract, k, recent
         self._turn_ids: list[str] = []
         self._sources: dict[str, list[str]] = {}
