@@ -150,7 +150,15 @@ class Run:
         print_tables(explanation.tables(title) if full else explanation.brief_tables(title))
 
     def plot(self, name: str = "frontier") -> "Plot":
-        """One of the report's plots. It shows itself in a notebook, has a matplotlib `figure`, and can `save`."""
+        """One of the report's plots. It shows itself in a notebook, has a matplotlib `figure`, and can `save`.
+
+        `before_after` is that table, with the claim. `bill` is the bill against recall, `repairs` an agent's bill
+        against the calls that need a repair, and `search` every candidate that `tune` tried.
+
+        The others show one budget, the winner's if there is one: `frontier` (recall against tokens), `growth` (the
+        prompt as the history grows), `recall_by_kind`, `recall_by_age`, `ttft` (where the time goes) and
+        `cost_by_phase` (the prompt's tokens, and the strategy's own).
+        """
         from memtrial.report.plots import PLOTS, draw
 
         if name not in PLOTS:

@@ -51,6 +51,7 @@ class Table(plain.Table):
         """A `table` environment for the booktabs package, with every cell escaped, and the notes under it.
 
         `caption` is plain text that replaces the title. `label` is the key to refer to it by, such as `tab:bill`.
+        The notes leave out advice on command-line options, and `notes=False` leaves them all out.
         """
         title = self.title if caption is None else caption
         return latex(replace(self, title=title, notes=self.notes if notes else ()), label)

@@ -56,6 +56,7 @@ class Metadata(Strategy):
     """Turns of high priority or an important intent, and those that share the query's intent or entities.
 
     A turn's `priority`, `intent` and `entities` tags are used where it has them; the rest comes from a tagger.
+    Its rules are for English and Chinese. Rare words count as entities. A question with none uses the latest turns'.
     """
 
     def __init__(

@@ -34,7 +34,11 @@ _HEADING = "Summary of the conversation so far: "
 
 
 class Summary(Strategy):
-    """A running summary plus the recent turns. It keeps requests to remember, configuration changes and errors."""
+    """A running summary plus the recent turns. It keeps requests to remember, configuration changes and errors.
+
+    A model's summary also keeps those word for word, in up to half of `tokens`, and loses any inline reasoning. If an
+    update fails, is refused or cut off, or is no summary, the earlier summary stays.
+    """
 
     def __init__(
         self,

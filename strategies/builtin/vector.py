@@ -12,7 +12,10 @@ _SHORT_TURN_TOKENS = 24
 
 
 class Vector(Strategy):
-    """FAISS search over sentence embeddings, behind an LRU cache."""
+    """FAISS search over sentence embeddings, behind an LRU cache.
+
+    The cache stays valid as turns are added, and never changes the result. A repeated query isn't embedded again.
+    """
 
     def __init__(
         self,

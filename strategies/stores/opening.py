@@ -112,6 +112,20 @@ def open_store(
     vectors are stored as items are written. `cache` is how many items to hold in this process. `key` is a Fernet key
     or a list, newest first; it defaults to MEMTRIAL_STORE_KEY. `name` is the table, collection or key prefix.
     With `create=False`, a store that doesn't exist is an error.
+
+    The list of shards and its order can't change later. A new field is applied to existing items at once, so close
+    other writers first. Without an `embedder`, each search embeds the items with the default model for the query's
+    language. The cache doesn't see other processes' writes. `versions` is how many values an item keeps, up to 10.
+    Either `codec` can always be read. MEMTRIAL_STORE_KEY takes several keys, separated by commas.
+
+    A namespace and key hold any text, up to 2,000 characters together when percent-encoded. A value is a JSON object of
+    up to 1 MB. `ttl` is in minutes, and a read renews it unless `refresh_ttl=False`. The whole value is embedded,
+    unless `put` gives `index=False` or paths such as `a.b`, `a[0].t`, `a[*].t` or `{x,y}`. Only a write embeds it.
+
+    `search` returns every match by namespace and key or, with a `query`, the ten closest in meaning. A filter uses
+    `$eq`, `$ne`, `$gt`, `$gte`, `$lt`, `$lte`, `$in`, `$nin`, `$exists` or `$text` (all its words, stemmed) on a field
+    or dotted path, combined with `$and` or `$or`. A value also matches a member of a list. Numbers compare only with
+    numbers, and strings with strings.
     """
     urls = [url] if isinstance(url, str) else list(url)
     fields = tuple(sorted({KIND_FIELD, *([fields] if isinstance(fields, str) else fields)}))

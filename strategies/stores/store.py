@@ -94,7 +94,8 @@ class Store(Interface):
     ) -> list[Doomed]:
         """Delete the expired, the idle and what `judge` rejects; then the idlest, down to `max_bytes`.
 
-        The application's own items go only when they expire, unless `all_items` is set.
+        The application's own items go only when they expire, unless `all_items` is set. Idle time is measured to
+        the hour.
         """
         return clean_up(self._records, namespace, idle_days, max_bytes, judge, dry_run, all_items)
 

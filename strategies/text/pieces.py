@@ -17,7 +17,12 @@ _MARKER = re.compile(r"\+\d++ more")
 
 
 def pieces(text: str) -> list[str]:
-    """The parts that an `Excerpt` of this text may hold, in order."""
+    """The parts that an `Excerpt` of this text may hold, in order.
+
+    They are its records if it has any, and otherwise its sentences (by sentencex), lines and whole blocks of code.
+    Records may be in a code fence, or have two lines of prose on each side (any amount, for a Markdown table). CSV
+    needs two rows, and a header with no space after its commas. No text is evaluated as code.
+    """
     return [text[piece.start : piece.end] for piece in _pieces(text)]
 
 

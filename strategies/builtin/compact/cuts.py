@@ -1,4 +1,18 @@
-"""The cuts that a thread allows, and the call from which each is due. What no tool can bring back has none."""
+"""The cuts that a thread allows, and the call from which each is due. What no tool can bring back has none.
+
+Never cut: the user's messages, replies without calls, the newest step and a call's arguments; skills, instruction files
+such as AGENTS.md, documents that the user named, a user's answer to a tool and a sub-agent's conclusion; a result of up
+to 150 tokens, or one that says it is shown only once; and the result of a call that looks nothing up. A call looks
+something up if it has a path, command, query or URL, or if its tool is named for reading and gives no prose. One that
+acts (`create_…`, `send_…`, a POST, an INSERT) does not.
+
+- A file that was read keeps, after a few calls, the parts that the user or agent mentioned. It is a stub once it is
+  edited, read again or long unused, and is restored if a result says that it is unchanged.
+- A few JSON records stay for a long time, because a stub can't hold their values.
+- Any other result is a stub after a few calls, with any error, exit code or short JSON field such as `status`.
+- Long prose beside a call keeps its first and last sentences.
+- A whole step goes once a later call supersedes it.
+"""
 
 import math
 from collections.abc import Collection, Iterator, Sequence

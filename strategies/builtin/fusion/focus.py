@@ -30,7 +30,12 @@ _OWN_WORDS, _NEARER = 4, 0.05
 
 
 class Focus(Strategy):
-    """The conversation at hand and the user's standing instructions, without the work that is finished."""
+    """The conversation at hand and the user's standing instructions, without the work that is finished.
+
+    A history that is sent whole loads no model. A `caution` of 2 or 3 keeps the steps of that many exchanges, and that
+    many visits. A running tool loop's newest steps get half of the budget. A clear match in finished work brings the
+    rest of its visit's talk, and a long message gives its matching part.
+    """
 
     def __init__(
         self,

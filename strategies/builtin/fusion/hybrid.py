@@ -1,4 +1,15 @@
-"""The long-term half of `fusion`: a search of every turn."""
+"""The long-term half of `fusion`: a search of every turn.
+
+A turn scores z(meaning) + ½ z(keywords) - ln(tokens), where z is the standard score among all turns. The parts:
+
+- meaning: embeddings of the first 400 characters. Tool traffic and very old talk are found by keywords (BM25) alone.
+- cost: favours short turns.
+- neighbours: adds a little of the nearest turns' match, as an answer seldom repeats its question.
+- traits: favours the user's messages, and statements over questions.
+- speaker, date: favours a turn whose speaker or date the question names. The speaker comes from a transcript, a
+  message's `name`, or an opening such as "Ada: ".
+- stopping: offers only the best tenth.
+"""
 
 import math
 import re
