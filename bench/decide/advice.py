@@ -24,7 +24,7 @@ LIVE_STEPS = (
 
 
 def break_even_sentence(share: float) -> str:
-    return f"{percent(share)} more steps would undo the saving. {LIVE_STEPS}"
+    return f"{percent(share)} more steps would undo the saving."
 
 
 def lines_to_paste(best: Row, summary: Summary) -> list[str]:
@@ -159,7 +159,9 @@ def _bill(row: Row, baseline: Row | None, requests_per_month: int | None, label:
         return f"{start} is {dollars(row.bill)}."
     change = signed(row.bill / baseline.bill - 1)
     text = f"{start} goes from {dollars(baseline.bill)} ({label(baseline.name)}) to {dollars(row.bill)}: {change}."
-    return f"{text} {break_even_sentence(baseline.bill / row.bill - 1)}" if 0 < row.bill < baseline.bill else text
+    if 0 < row.bill < baseline.bill:
+        return f"{text} {break_even_sentence(baseline.bill / row.bill - 1)} {LIVE_STEPS}"
+    return text
 
 
 def _prices(row: Row, baseline: Row | None, summary: Summary) -> str:

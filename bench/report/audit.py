@@ -54,6 +54,7 @@ def _lines(words: Words) -> Iterator[Text]:
     yield Text()
     yield from _wrapped(words.recommendation, "bold")
     yield from _wrapped(words.out_of_reach, "dim")
+    yield from _wrapped(words.live_steps, "dim")
 
 
 def _wrapped(text: str, style: str = "", lead: str = "") -> list[Text]:

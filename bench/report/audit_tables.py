@@ -29,7 +29,6 @@ def changes_table(words: Words) -> Table:
             words.usd(offer.change.usd, "+"),
             words.share(offer.change.usd, as_change=True),
             percent(offer.change.recall),
-            percent(offer.change.lost_facts),
             "unknown"
             if offer.change.recall is None and offer.change.repair_calls is not None
             else percent(offer.change.repair_calls),
@@ -42,14 +41,14 @@ def changes_table(words: Words) -> Table:
     notes = [
         "Each is priced alone, by replaying the log's calls. Savings overlap, so don't add them. ★ is recommended.",
         "A fact is a name, value or line from earlier that a call went on to use. Recall is the mean share of a call's "
-        "facts that its prompt still holds, and facts lost is the share of all facts that only the dropped part held. "
+        "facts that its prompt still holds. "
         "A replay can't see lost reasoning, or that the agent would have taken another path.",
         "A call that lacks a fact is charged a repair: one more call to look it up. The change in the bill includes "
         "the extra calls: repairs, summaries and renewals. A change is recommended only if at most "
         f"{MOST_REPAIRS:.0%} of the calls need a repair.",
         f"Break-even: how many more steps would undo a saving that removes history. {LIVE_STEPS}",
     ]
-    columns = ["Change", "Bill,\nUS$", "Of the\ninput bill", "Recall", "Facts\nlost", "Calls with\na repair"]
+    columns = ["Change", "Bill,\nUS$", "Of the\ninput bill", "Recall", "Calls with\na repair"]
     return Table("Every change", [*columns, "Break-\neven", "Extra calls,\nUS$", "You can\nset it"], rows, notes)
 
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from memtrial.decide.advice import break_even_sentence
+from memtrial.decide.advice import LIVE_STEPS, break_even_sentence
 from memtrial.schema.agent_settings import Advice, advice, stack_of
 from memtrial.schema.audit import MOST_REPAIRS, WORTH_IT, Audit, Cause, Change, ChangeKind, Miss, Recommended
 from memtrial.schema.table import ABSENT, counted, percent, signed
@@ -21,6 +21,7 @@ CAUSES: dict[Cause, tuple[str, str]] = {
     "expired": ("Cache expired", "paid again, as a pause outlasted the cache"),
     "prefix_changed": ("Prefix changed or lost", "paid again: the prompt changed, or a cache was dropped"),
     "model_changed": ("Model changed", "paid again, as each model has its own cache"),
+    "side_calls": ("Side calls and fees", "paid beside the dialogue: advisors, summaries, renewals, searches"),
 }
 
 _PLACES = {
@@ -177,10 +178,20 @@ class Words:
         return sorted(chosen, key=lambda offer: offer.change.usd)
 
     @property
+    def live_steps(self) -> str:
+        """What to compare a break-even with, if one is shown."""
+        return LIVE_STEPS if any(self.break_even(offer.change) for offer in self.best) else ""
+
+    @property
     def out_of_reach(self) -> str:
         closed = [offer for offer in self._worthwhile(self.offers) if not offer.advice.possible]
-        listed = "; ".join(f"{_lowered(offer.title)} ({self.share(-offer.change.usd)})" for offer in closed)
+        listed = "; ".join(map(self._in_short, closed))
         return f"Would also save, but with no known setting in {closed[0].advice.where}: {listed}." if closed else ""
+
+    def _in_short(self, offer: Offer) -> str:
+        share = self.break_even(offer.change)
+        undone = f", undone by {percent(share)} more steps" if share else ""
+        return f"{_lowered(offer.title)} ({self.share(-offer.change.usd)}{undone})"
 
     @property
     def recommendation(self) -> str:

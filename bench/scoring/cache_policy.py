@@ -59,7 +59,7 @@ class CachePolicy:
     def applied(self, calls: Sequence[Call], models: Iterable[str | None], *, recorded: bool) -> Iterator[Call]:
         """With `recorded`, the hits and misses of the calls' usage change too."""
         for before, call, model in zip([None, *calls], calls, models, strict=False):
-            new = call._replace(price=self.turned_on.of(model)) if self.turned_on else call
+            new = call._replace(price=self.turned_on.of(model, call.probe.usage)) if self.turned_on else call
             if self.same_opening and call.change == "opening":
                 new = new._replace(change=None)
             if self.minutes and (can_be_renewed if self.renewals else has_both_lives)(new.price):

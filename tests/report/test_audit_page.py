@@ -1,6 +1,7 @@
 import re
 import shutil
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from typing import get_args
 
 import pytest
@@ -8,6 +9,7 @@ from helpers import need
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
+from memtrial.decide.advice import _bill
 from memtrial.report.audit import notebook_html, page, screen
 from memtrial.schema.agent_settings import advice, stack_of
 from memtrial.schema.audit import (
@@ -71,12 +73,19 @@ def test_the_screen_offers_what_this_user_can_do_and_forgets_little(tmp_path):
     assert "Together, that saves US$22.00" in text
     # 15 / 105 and 22 / 98, and nothing for the hour, which removes no history.
     assert re.findall(r"(\S+) more steps would undo", text) == ["14.3%", "4.3%", "22.4%"]
+    assert text.count("published live runs") == 1
     assert "no known setting in Claude Code: renew the cache up to 3 times in a pause (20.0%)" in text
     assert "The system prompt changed at 1 of the dearest misses, which cost US$25.00." in text
     assert "list prices" in text and "odelled" not in text
     assert KEY not in text and "\x1b" not in text and "[red]" in text
     assert max(map(len, screen(AUDIT).plain.splitlines())) <= 100
     assert screen(AUDIT, tmp_path).plain.endswith(f"\nReport: {tmp_path}")
+
+
+def test_tunes_saving_also_says_what_would_undo_it():
+    whole, cheaper, dearer = (SimpleNamespace(name="buffer", bill=usd, repair_calls=0) for usd in (10, 8, 11))
+    assert "−20.0%. 25.0% more steps would undo the saving. In published" in _bill(cheaper, whole, None, str)
+    assert "undo" not in _bill(dearer, whole, None, str)
 
 
 def test_a_modelled_bill_says_so_everywhere():
