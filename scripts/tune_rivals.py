@@ -3,6 +3,8 @@
 The best has the lowest input bill after repairs, with repairs on at most 3% of calls. If no setting that saves meets
 that, it has the fewest repairs of those that save, and if none saves, it is the cheapest. It needs `make peers`.
 `lc-summarization` is searched only when named, as it needs --chat-model.
+
+With --chat it tunes the memories for chat instead. Their best has the highest recall, and then the lowest cached bill.
 """
 
 import argparse
@@ -10,6 +12,7 @@ import json
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import memtrial
 from memtrial.running.grids import expand_grid
@@ -37,6 +40,16 @@ FIGURES = (
     "evidence_recall",
     "malformed_prompts",
 )
+CHAT_SETTINGS = {
+    "mem0": ("mem0", "mem0:recent=2", "mem0:recent=6"),
+    "mempalace": ("mempalace", "mempalace:union=true", "mempalace:recent=2"),
+    "llamaindex": ("llamaindex", "llamaindex:history=0.3,window=2", "llamaindex:history=0.05,flush=0.02,window=2"),
+}
+CHAT_SAMPLES = {
+    "long": {"corpus": "locomo-tune", "limit": 1, "budget": 1000},
+    "assistant": {"corpus": "assistant-tune", "limit": 20, "budget": 340},
+}
+CHAT_PACKAGES = ("mem0ai", "fastembed", "mempalace", "llama-index-core")
 
 
 def best(rows: Sequence[Row]) -> Row:
@@ -52,9 +65,34 @@ def best(rows: Sequence[Row]) -> Row:
     return min(saving, key=lambda row: (repairs(row), change(row))) if saving else min(rows, key=change)
 
 
+def measured(strategies: Sequence[str], **options: Any) -> memtrial.Run:
+    run = memtrial.run(strategies=strategies, reader="none", timed=0, tokenizer="o200k_base", **options)
+    if run.failures:
+        raise SystemExit("\n".join(f"{name}: {error}" for name, error in run.failures.items()))
+    return run
+
+
+def best_for_chat(rows: Sequence[Row]) -> Row:
+    return max(rows, key=lambda row: (row.evidence_recall or 0, -(row.usd_cached or 0)))
+
+
+def tune_chat(out: Path, jobs: int) -> dict[str, Any]:
+    chosen, searched = {}, {"packages": {name: version(name) for name in CHAT_PACKAGES}}
+    specs = [spec for own in CHAT_SETTINGS.values() for spec in own]
+    for name, sample in CHAT_SAMPLES.items():
+        rows = measured(specs, price="claude-sonnet-4-5", out=out / name, jobs=jobs, **sample).figures.rows
+        by_rival = ([row for row in rows if row.strategy in own] for own in CHAT_SETTINGS.values())
+        chosen[name] = [best_for_chat(own).strategy for own in by_rival]
+        searched[name] = {**sample, "evidence_recall": {row.strategy: row.evidence_recall for row in rows}}
+        for row in rows:
+            print(f"{'best' * (row.strategy in chosen[name]):4} {name}  recall {row.evidence_recall:6.1%}  {row.name}")
+    return {"chat": chosen, "chat_search": searched}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rivals", nargs="*", help=f"any of {', '.join(GRIDS)}")
+    parser.add_argument("--chat", action="store_true", help="tune the memories for chat, on fixed samples")
     parser.add_argument("--corpus", default="entire-train")
     parser.add_argument("--limit", type=int, default=5)
     parser.add_argument("--jobs", type=int, default=1)
@@ -64,14 +102,16 @@ def main() -> None:
     parser.add_argument("--base-url")
     options = vars(parser.parse_args())
     result = options.pop("result")
+    earlier = json.loads(result.read_text(encoding="utf-8")) if result.exists() else {}
+    if options.pop("chat"):
+        found = tune_chat(Path(options["out"] + "-chat"), options["jobs"])
+        result.write_text(json.dumps(earlier | found, indent=1) + "\n", encoding="utf-8")
+        return
     rivals = options.pop("rivals") or [name for name in GRIDS if name != "lc-summarization"]
     if unknown := set(rivals) - set(GRIDS):
         parser.error(f"no such rival: {', '.join(sorted(unknown))}")
     specs = {rival: [spec for grid in GRIDS[rival] for spec in expand_grid(grid)] for rival in rivals}
-    strategies = ["buffer", *(spec for own in specs.values() for spec in own)]
-    run = memtrial.run(strategies=strategies, reader="none", timed=0, tokenizer="o200k_base", **options)
-    if run.failures:
-        raise SystemExit("\n".join(f"{name}: {error}" for name, error in run.failures.items()))
+    run = measured(["buffer", *(spec for own in specs.values() for spec in own)], **options)
     searched = {
         "corpus": options["corpus"],
         "limit": options["limit"],
@@ -79,7 +119,6 @@ def main() -> None:
         "packages": {name: version(name) for name in PACKAGES},
     }
     # Rivals that were not named keep their figures, if those are from the same search.
-    earlier = json.loads(result.read_text(encoding="utf-8")) if result.exists() else {}
     found = earlier["rivals"] if searched.items() <= earlier.items() else {}
     for rival, own in specs.items():
         rows = [row for row in run.figures.rows if row.strategy in own]
@@ -88,7 +127,7 @@ def main() -> None:
         for row in rows:
             mark = "best" if row is best(rows) else ""
             print(f"{mark:4} bill {row.usd_input_repaired_change:+7.1%}  repairs {row.repair_calls:6.1%}  {row.name}")
-    result.write_text(json.dumps({**searched, "rivals": found}, indent=1) + "\n", encoding="utf-8")
+    result.write_text(json.dumps({**earlier, **searched, "rivals": found}, indent=1) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import pytest
 from helpers import chat, count_words, services, shared_prefix, tool_use
 from matplotlib.path import Path
 from msgspec.structs import replace
-from tune_rivals import best
+from tune_rivals import best, best_for_chat
 
 import memtrial
 from memtrial.corpora.probes import derived_case
@@ -115,3 +115,8 @@ def test_what_a_peer_cuts_from_the_newest_step_needs_a_repair():
         return Repairs(replayed, 1).at(1, call, replayed.scores()[1], 100, rewritten=False).calls
 
     assert (repairs(0), repairs(1)) == (1, 0)
+
+
+def test_a_chat_rivals_best_setting_recalls_the_most_and_then_costs_the_least():
+    rows = [SimpleNamespace(evidence_recall=recall, usd_cached=usd) for recall, usd in [(0.5, 1), (0.6, 3), (0.6, 2)]]
+    assert best_for_chat(rows) is rows[2]
