@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
+import msgspec
+
 from memtrial.logs.calls.chains import Chain, Chains
 from memtrial.logs.calls.differences import first_change
 from memtrial.logs.calls.store import CallStore, Ref
@@ -92,7 +94,7 @@ def _entries(chain: Chain, store: CallStore) -> tuple[list[Entry], list[Entry | 
         added = _loaded(call.reply if later is None or later.follows else later.sent[repeated:], store)
         for reply in added[:1]:
             if call.usage and (call.usage["input_tokens"] or not reply.usage):
-                reply.usage = Usage(**call.usage)
+                reply.usage = msgspec.convert(call.usage, Usage)
             reply.time = reply.time or call.time
         entries += added
     return entries, last_sent

@@ -1,10 +1,11 @@
 """What the provider counted for a call, in each provider's, framework's and tracer's spelling."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from memtrial.logs.json_records import Record, parse
+from memtrial.logs.json_records import Record, fields_of, parse
 from memtrial.schema.dialogue import Notes, Usage
 
 _USAGE_KEYS = ("usage_metadata", "usageMetadata", "usage", "token_usage", "tokenUsage")
@@ -113,16 +114,42 @@ _SPELLINGS = {
     ),
     "Cohere": _Spelling("tokens.input_tokens", "tokens.output_tokens", "cached_tokens"),
 }
+_OTHER_COUNTS = {
+    "half_day_write_tokens": "input_tokens_details.cache_write_tokens_details.ttl_12h_tokens "
+    "prompt_tokens_details.cache_write_tokens_details.ttl_12h_tokens",
+    "audio_input_tokens": "prompt_tokens_details.audio_tokens input_token_details.audio_tokens "
+    "input_token_details.audio input_audio_tokens promptTokensDetails.AUDIO prompt_tokens_details.AUDIO "
+    "llm.token_count.prompt_details.audio",
+    "audio_output_tokens": "completion_tokens_details.audio_tokens output_token_details.audio_tokens "
+    "output_token_details.audio output_audio_tokens candidatesTokensDetails.AUDIO candidates_tokens_details.AUDIO "
+    "llm.token_count.completion_details.audio",
+    "web_searches": "server_tool_use.web_search_requests prompt_tokens_details.web_search_requests",
+}
+_KNOWN = {
+    name
+    for names in (*(names for own in _SPELLINGS.values() for names in own), *_OTHER_COUNTS.values(), _TOTAL)
+    for name in re.split(r"[ +]", names)
+}
+_NO_CHARGE = re.compile(
+    r"cost|price|time|duration|latency|per_second|_ms$|^(raw|billed_units|details)\.|^requests$|^tool_calls$"
+    r"|(text|image|video|document|prediction|cache_miss|no_?cache)(_?tokens)?$|ephemeral_5m|ttl_30m|\.5m$|web_fetch"
+    r"|\.(priority|flex)$|^gen_ai\.(?!usage)|^llm\.(?!token_count)",
+    re.IGNORECASE,
+)
+"""Numbers that are no counts, parts of a count that are paid at its rate, and copies of the known counts."""
+_PASSES = ("message", "fallback_message", "compaction", "advisor_message")
+_STANDARD_TIERS = ("standard", "default", "auto", "on_demand", "standard_only")
 
 
 def read_usage(message: Record, notes: Notes) -> Usage | None:
     written = [holder[key] for holder in _holders(message) for key in _USAGE_KEYS if holder.get(key)]
-    for fields in written:
+    for counted in written:
         try:
-            usage = _usage(parse(fields) if isinstance(fields, str) else fields)
+            usage = _usage(fields := fields_of(parse(counted) if isinstance(counted, str) else counted))
         except (ValueError, OverflowError):
             continue
-        return replace(usage, model=_model(message))
+        notes.update(f"calls have an unknown usage field that is left out: {name:.60}" for name in _unknown(fields))
+        return replace(usage, model=_model(message), service_tier=_service_tier(fields, *_holders(message)))
     if written:
         notes["usage records with no readable count of input tokens left out"] += 1
     return only_model(message)
@@ -131,6 +158,23 @@ def read_usage(message: Record, notes: Notes) -> Usage | None:
 def only_model(record: Record) -> Usage | None:
     """A call with no count is still priced as its model."""
     return Usage(0, model=model) if (model := _model(record)) else None
+
+
+def _service_tier(*holders: Record) -> str | None:
+    tiers = (holder.get(key) for holder in holders for key in ("speed", "service_tier"))
+    return next((tier for tier in tiers if tier and isinstance(tier, str) and tier not in _STANDARD_TIERS), None)
+
+
+def _unknown(fields: Record) -> Iterator[str]:
+    for name, value in _flattened(fields):
+        if name not in _KNOWN and value and type(value) in (int, float) and not _NO_CHARGE.search(name):
+            yield name
+    yield from (f"iterations.{own.get('type')}" for own in _passes(fields) if own.get("type") not in _PASSES)
+
+
+def _passes(fields: Record) -> list[Record]:
+    passes = fields.get("iterations")
+    return [own for own in passes if isinstance(own, dict)] if isinstance(passes, list) else []
 
 
 def _model(record: Record) -> str | None:
@@ -145,12 +189,10 @@ def _holders(fields: Record) -> Iterator[Record]:
             yield from _holders(fields[key])
 
 
-def _usage(fields: object) -> Usage:
-    if not isinstance(fields, dict):
-        raise ValueError("no object")
+def _usage(fields: Record) -> Usage:
     usage = _one_pass(fields)
-    if isinstance(passes := fields.get("iterations"), list):
-        usage = _with_passes(usage, [own for own in passes if isinstance(own, dict)])
+    if passes := _passes(fields):
+        usage = _with_passes(usage, passes)
     # Clients write zeros where the provider said nothing.
     if not usage.input_tokens:
         raise ValueError("no input tokens")
@@ -184,11 +226,15 @@ def _spelt(flat: Record, spelling: _Spelling, sent: int) -> Usage:
         reply += reasoning
     tool_use = _count(flat, spelling.tool_use) or 0
     hour = _count(flat, spelling.hour)
-    return Usage(sent + tool_use, reply, cached, written, None, hour, reasoning, sent if tool_use else None)
+    usage = Usage(sent + tool_use, reply, cached, written, None, hour, reasoning, sent if tool_use else None)
+    others: Record = {field: count for field, names in _OTHER_COUNTS.items() if (count := _count(flat, names))}
+    return replace(usage, **others) if others else usage
 
 
 def _with_passes(usage: Usage, passes: list[Record]) -> Usage:
-    """Anthropic's counts add up a server tool's passes over the prompt, and leave out those of a compaction."""
+    """Anthropic's counts add up a server tool's passes, and leave out those of compactions and advisors."""
+    for advisor in (own for own in passes if own.get("type") == "advisor_message"):
+        usage = usage.with_side_call("advisor", replace(_one_pass(advisor), model=_model(advisor)))
     for own in (_one_pass(own) for own in passes if own.get("type") == "compaction"):
         usage = replace(
             usage,
@@ -216,6 +262,9 @@ def _flattened(fields: Record, prefix: str = "") -> Iterator[tuple[str, object]]
             yield from _flattened(value, f"{name}.")
         elif key == "cacheDetails" and isinstance(value, list):
             yield from ((f"{name}.{own.get('ttl')}", own.get("inputTokens")) for own in value if isinstance(own, dict))
+        elif name.lower().endswith("details") and isinstance(value, list):
+            for own in (own for own in value if isinstance(own, dict) and own.get("modality")):
+                yield f"{name}.{own['modality']}", own.get("tokenCount") or own.get("token_count") or 0
         elif value is not None:
             yield name, value
 

@@ -204,6 +204,8 @@ def _warnings(summary: Summary) -> Iterator[str]:
     logged = summary.recorded.models if summary.recorded and (priced or not summary.settings["price"]) else []
     if unpriced := [model for model in logged if model not in priced]:
         yield f"No price is known for {', '.join(unpriced)}: add it with --prices."
+    for model, kin in summary.tariff.get("stand_ins", {}).items():
+        yield f"No price is known for {model}, so that of {kin} is used."
     if unsteady(summary):
         yield f"The machine was busy, so TTFT is unsure: one prompt's varied {summary.reference_spread:.1f}-fold."
     label = Labels(summary)

@@ -32,7 +32,7 @@ def _priced_as_logged(settings: Settings, cases: Iterable[Case]) -> Settings:
         if usage.model:
             input_tokens[usage.model] += usage.input_tokens or 1
         reports_cache |= usage.cached_tokens is not None
-        uses_cache |= bool(usage.cached_tokens or usage.cache_write_tokens)
+        uses_cache |= any(own.cached_tokens or own.cache_write_tokens for own in (usage, *usage.side_calls))
     prices = PriceTable(settings)
     price = next(filter(None, (prices.name_of(model) for model, _ in input_tokens.most_common())), None)
     no_cache = settings.no_cache or (reports_cache and not uses_cache)

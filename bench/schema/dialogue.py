@@ -12,7 +12,13 @@ from memtrial.strategies.engine.services import date_prefix
 Notes = Counter[str]
 """What a reader repaired or left out, and how often."""
 Mark = Literal[
-    "synthetic", "model-written", "derived facts", "model-labelled facts", "model-labelled topics", "actions in text"
+    "synthetic",
+    "model-written",
+    "derived facts",
+    "model-labelled facts",
+    "model-labelled topics",
+    "actions in text",
+    "partly logged",
 ]
 QUESTION = "question"
 """The id of a probe's question that is no turn of the dialogue."""

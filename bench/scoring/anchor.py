@@ -27,6 +27,13 @@ def recorded_input(usage: Usage, price: Price) -> Tokens:
     return Tokens(usage.input_tokens - read - written, read, written - hour, hour)
 
 
+def long_shares(usage: Usage) -> tuple[float, float] | None:
+    """The shares of its writes that are kept for an hour and for 12 hours. None if it wrote nothing."""
+    if not (written := usage.cache_write_tokens):
+        return None
+    return min(1, (usage.hour_write_tokens or 0) / written), min(1, (usage.half_day_write_tokens or 0) / written)
+
+
 def first_read(usage: Usage) -> int:
     """What the first pass over the prompt read, taking any later pass to have read all of its own."""
     return max(0, (usage.cached_tokens or 0) - (usage.input_tokens - prompt_size(usage)))

@@ -13,7 +13,7 @@ import numpy as np
 from memtrial.replay.models.prices import Tariff, Tokens
 from memtrial.schema.dialogue import Case, Dialogue, Probe, reply_position
 from memtrial.schema.records import Record, Sizes
-from memtrial.scoring.anchor import Anchor, Mark, first_read, prompt_size, recorded_input
+from memtrial.scoring.anchor import Anchor, Mark, first_read, long_shares, prompt_size, recorded_input
 from memtrial.scoring.cache_policy import FOREVER, HOUR, CachePolicy, Call, Change
 from memtrial.scoring.calibration import Counts, calibrate, falls_short, first_hidden, never_sent, was_trimmed
 from memtrial.scoring.prompt_cache import PromptCache
@@ -157,8 +157,9 @@ class Log:
         dialogue, models, anchored = case.dialogue, list(_models(case.dialogue)), self._tariff.anchored
         is_later_stretch = self._first_stretches[transcript_of(dialogue)] != dialogue.id
         minute, then = 0.0, None
-        for number, (probe, hour_share) in enumerate(zip(dialogue.probes, _hour_shares(dialogue), strict=True)):
-            price, now = self._tariff.of(models[number]), _minute_of(case, probe)
+        for number, (probe, (hour_share, half_day)) in enumerate(zip(dialogue.probes, _lives(dialogue), strict=True)):
+            price = self._tariff.of(models[number], probe.usage).kept_half_a_day(half_day)
+            now = _minute_of(case, probe)
             if anchored and hour_share > 0.5:
                 price = price.model_copy(update={"cache_minutes": max(HOUR, price.cache_minutes or FOREVER)})
             if anchored and number and models[number] != models[number - 1]:
@@ -290,15 +291,10 @@ def _models(dialogue: Dialogue) -> Iterator[str | None]:
         yield (model := own or model)
 
 
-def _hour_shares(dialogue: Dialogue) -> Iterator[float]:
-    """A call that wrote nothing has that of the call before, or else of the first that wrote."""
-    shares = [
-        min(1, (usage.hour_write_tokens or 0) / usage.cache_write_tokens)
-        if usage and usage.cache_write_tokens
-        else None
-        for usage in (probe.usage for probe in dialogue.probes)
-    ]
-    share = next((own for own in shares if own is not None), 0)
+def _lives(dialogue: Dialogue) -> Iterator[tuple[float, float]]:
+    """A call that wrote nothing has the `long_shares` of the call before, or else of the first that wrote."""
+    shares = [long_shares(probe.usage) if probe.usage else None for probe in dialogue.probes]
+    share = next(filter(None, shares), (0.0, 0.0))
     for own in shares:
         yield (share := share if own is None else own)
 

@@ -160,7 +160,8 @@ def generation(sent, reply, **more):
 def test_langfuse_takes_each_kind_out_of_the_input(tmp_path):
     details = {"input": 400, "output": 20, "total": 5090, "input_priority_cache_read": 4000, "output_reasoning": 70}
     details |= {f"input_{name}": count for name, count in LIVES.items()}
-    assert only_dialogue(tmp_path, generation("Hello", "Hi", usageDetails=details)).probes[0].usage == WHOLE
+    usage = only_dialogue(tmp_path, generation("Hello", "Hi", usageDetails=details)).probes[0].usage
+    assert usage == replace(WHOLE, service_tier="priority")
 
 
 def test_langgraph_js_names_a_results_role_after_its_tool(tmp_path):

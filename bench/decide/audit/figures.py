@@ -10,7 +10,7 @@ from memtrial.corpora.probes import with_labels
 from memtrial.decide.audit.changes import Proposal, single_changes, worth_making
 from memtrial.decide.audit.ledger import Ledger, Stretch
 from memtrial.decide.audit.spending import Spending
-from memtrial.replay.models.prices import PriceTable
+from memtrial.replay.models.prices import PriceTable, is_local
 from memtrial.running.progress import Bars
 from memtrial.schema.agent_settings import stack_of
 from memtrial.schema.audit import MOST_REPAIRS, Audit, Recommended
@@ -22,6 +22,7 @@ from memtrial.strategies.text.tokenizers import ESTIMATE
 
 _SMALL_HISTORY = 0.5
 """A share of the input bill."""
+_NEWER_PRICES = "Upgrade genai-prices, or add it with --prices."
 
 
 def audit_of(settings: Settings, *, progress: bool = False, quote: bool = False) -> Audit:
@@ -72,7 +73,7 @@ def audit_of(settings: Settings, *, progress: bool = False, quote: bool = False)
         unused_tools=spending.unused_tools(),
         changes=[proposal.priced() for proposal in proposals],
         recommended=_recommended(chosen, together),
-        notes=[masked(valid_text(note)) for note in _notes(ledger, settings)],
+        notes=[masked(valid_text(note)) for note in _notes(ledger, spending, settings)],
     )
 
 
@@ -114,16 +115,27 @@ def _recommended(chosen: list[Proposal], together: Proposal | None) -> Recommend
     return Recommended(names[:1], best.usd, best.recall, best.repair_calls)
 
 
-def _notes(ledger: Ledger, settings: Settings) -> Iterator[str]:
+def _notes(ledger: Ledger, spending: Spending, settings: Settings) -> Iterator[str]:
     tariff = ledger.tariff
     if settings.price:
         yield f"Every call is priced as {tariff.name}."
     elif not ledger.models:
         yield f"The log names no model, so it is priced as {tariff.name}. --price names another."
-    elif unknown := sorted(ledger.models - tariff.models.keys()):
-        yield f"No price is known for {', '.join(unknown)}, so {tariff.name}'s is used. --prices adds one."
+    for model, kin in tariff.stand_ins.items():
+        yield f"No price is known for {model}, so that of {kin}, the nearest of its family, is used. {_NEWER_PRICES}"
+    for model in sorted(ledger.unpriced):
+        tokens = f"{spending.input_tokens[model]:,} input tokens"
+        if is_local(model):
+            yield f"The model {model} runs locally, so its {tokens} cost nothing. --price prices them as another's."
+        else:
+            yield f"No price is known for {model}, so its {tokens} and its replies are not in the bill. {_NEWER_PRICES}"
+    for gap, calls in sorted(spending.gaps.items()):
+        yield f"For {calls:,} of the calls, {gap}."
+    if extras := sorted((pair for pair in spending.extras.items() if pair[1]), key=lambda pair: -pair[1]):
+        amounts = ", ".join(f"{purpose} US${usd:,.{2 if usd >= 0.1 else 4}f}" for purpose, usd in extras)
+        yield f"The bill includes side calls and fees: {amounts}."
     listed = PriceTable(settings.model_copy(update={"price": tariff.name})).tariff().reader
-    if tariff.reader.cache_read is None and listed.cache_read is not None:
+    if tariff.reader.cache_read is None and listed.cache_read is not None and any(spending.causes().values()):
         rate = f"{listed.cache_read / listed.input:.0%}"
         yield f"No call used the prompt cache. With it, a token that is read again costs {rate} of what it does now."
     for what, count in sorted((+ledger.corpus.notes).items()):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from memtrial.decide.audit.causes import Split, opening_rate, splits
 from memtrial.decide.audit.forgetting import results
-from memtrial.decide.audit.ledger import Ledger, Stretch, end_of, is_recorded
+from memtrial.decide.audit.ledger import Ledger, Paid, Stretch, end_of, is_recorded
 from memtrial.logs.json_records import decoded, fields_of, first
 from memtrial.replay.models.prices import Tokens
 from memtrial.schema.audit import Cause, Miss, Part, PromptChange, ReadAgain, Transcript, UnusedTool
@@ -42,6 +42,12 @@ class Spending:
         self._misses: list[Miss] = []
         self.transcripts: list[Transcript] = []
         self.counts = Counter[str]()
+        self.input_tokens = Counter[str]()
+        """By model."""
+        self.extras = defaultdict[str, float](float)
+        """The dollars of side calls and searches, replies included, by purpose."""
+        self.gaps = Counter[str]()
+        """What the price list lacks, and for how many calls."""
 
     def add(self, transcript: Sequence[Stretch]) -> None:
         dialogue = transcript[0].case.dialogue
@@ -53,13 +59,15 @@ class Spending:
         for number, (paid, own) in enumerate(zip(calls, split, strict=True)):
             for cause, dollars in own.usd.items():
                 self._causes[cause] += dollars
-            day = paid.time.date().isoformat() if paid.time else ""
-            for by, key in (("model", paid.model), ("day", day), ("project", project)):
-                old = self._parts[by].get(key) or Part(masked(key), 0, 0, 0)
-                self._parts[by][key] = Part(
-                    old.name, old.calls + 1, old.input_usd + usd[number], old.output_usd + replies[number]
-                )
-            self.counts.update(input=round(paid.tokens.input), cached=round(paid.tokens.read), misses=bool(own.miss))
+            self._add_part(paid, project, Part(paid.model, 1, usd[number], replies[number]), paid.tokens)
+            self.gaps.update(set(self._ledger.gaps(paid.call.probe)))
+            for extra in self._ledger.extras(paid.call.probe):
+                self._add_part(paid, project, Part(extra.model, 0, extra.input_usd, extra.output_usd), extra.tokens)
+                self._causes["side_calls"] += extra.input_usd
+                self.extras[extra.purpose] += extra.input_usd + extra.output_usd
+                usd[number] += extra.input_usd
+                replies[number] += extra.output_usd
+            self.counts["misses"] += bool(own.miss)
             if own.miss:
                 pause, lost = paid.minutes_since(calls[number - 1]), round(own.lost)
                 miss = Miss(name, number + 1, paid.time, pause, own.miss, masked(paid.model), lost, own.usd[own.miss])
@@ -111,6 +119,17 @@ class Spending:
     def unused_tools(self) -> list[UnusedTool]:
         unused = (tool for name, tool in self._declared.items() if name not in self._called)
         return sorted(unused, key=lambda tool: -tool.usd)
+
+    def _add_part(self, paid: Paid, project: str, part: Part, tokens: Tokens) -> None:
+        """`part` is named after its model."""
+        day = paid.time.date().isoformat() if paid.time else ""
+        for by, key in (("model", part.name), ("day", day), ("project", project)):
+            old = self._parts[by].get(key) or Part(masked(key), 0, 0, 0)
+            self._parts[by][key] = Part(
+                old.name, old.calls + part.calls, old.input_usd + part.input_usd, old.output_usd + part.output_usd
+            )
+        self.counts.update(input=round(tokens.input), cached=round(tokens.read))
+        self.input_tokens[part.name] += round(tokens.input)
 
     def _add_read_again(self, stretch: Stretch, split: list[Split], opening: int) -> None:
         """Each call's `history_read_again` is shared among the turns that it carried, by their size."""

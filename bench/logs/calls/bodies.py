@@ -63,6 +63,8 @@ def call_of(request: object, response: object) -> Call:
         call.tools = call.tools or tools_of(schemas)
         call.sent = [message for message in call.sent if not _is_schema(message)]
     call.usage = first(result, "usage", "usageMetadata", "usage_metadata")
+    if isinstance(call.usage, dict) and result.get("service_tier"):
+        call.usage = {"service_tier": result["service_tier"], **call.usage}
     call.model = first(result, "model", "modelVersion", "model_version") or first(body, "model", "modelId")
     call.time = first(result, "created", "created_at", "createTime")
     conversation = body.get("conversation")

@@ -15,7 +15,9 @@ _FOR_AN_HOUR = ("input_cache_creation_1h", "input_ephemeral_1h_input_tokens")
 _REASONING = ("output_reasoning", "output_reasoning_tokens")
 _INCLUDED = ("prompt_details.cache_read", "prompt_details.cache_write", "completion_details.reasoning")
 _COUNTS = ("input", "output", "total", *_CACHED, *_WRITTEN, *_FOR_MINUTES, *_FOR_AN_HOUR, *_REASONING, *_INCLUDED)
-_TIER = re.compile(r"(?<=put_)(priority|flex)_")
+_REPEATS = ("promptTokens", "completionTokens", "totalTokens", "input_tokens", "output_tokens", "total_tokens")
+_TIER = re.compile(r"(?<=put_)(priority|flex)(_|$)")
+_KIND = re.compile(r"(in|out)put_(?!tokens$|cost)")
 
 
 def recognises(record: Record) -> bool:
@@ -88,8 +90,9 @@ def _call(observation: Record, attributes: Record) -> Call:
 def _usage(details: Record) -> Record | None:
     """Langfuse takes the kinds of token that it names `input_…` out of `input`. Its total has them all."""
     written_as = {_TIER.sub("", name): value for name, value in details.items() if value is not None}
+    tier = next((found[1] for name in details if (found := _TIER.search(name))), None)
     try:
-        details = {name: float(value) for name, value in written_as.items() if name in _COUNTS}
+        details = {name: float(value) for name, value in written_as.items() if name in _COUNTS or _KIND.match(name)}
     except (TypeError, ValueError):
         # Left as it is, so that it is counted among the usage that can't be read.
         return details
@@ -97,10 +100,16 @@ def _usage(details: Record) -> Record | None:
     written = (first(details, *_FOR_MINUTES) or 0) + (hour or 0) or first(details, *_WRITTEN)
     sent, received = details.get("input") or 0, details.get("output")
     if details.get("total") != sent + (received or 0):
-        sent += (cached or 0) + (written or 0)
+        others = {name: count for name, count in details.items() if name not in _COUNTS}
+        sent += (cached or 0) + (written or 0) + sum(others[name] for name in others if name.startswith("input"))
         if received is not None:
-            received += reasoning or 0
+            received += (reasoning or 0) + sum(others[name] for name in others if name.startswith("output"))
     usage = {
+        # Passed on under Langfuse's name, so that each is reported as unknown.
+        **{f"usageDetails.{name}": value for name, value in written_as.items() if name not in (*details, *_REPEATS)},
+        "service_tier": tier,
+        "input_audio_tokens": first(details, "input_audio", "input_audio_tokens"),
+        "output_audio_tokens": first(details, "output_audio", "output_audio_tokens"),
         "input_tokens": sent,
         "output_tokens": received,
         "cache_read_tokens": details.get("prompt_details.cache_read", cached),

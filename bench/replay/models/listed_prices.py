@@ -14,6 +14,15 @@ _FIELDS = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
 _KEPT_FOR_A_DAY = re.compile(r"gpt-(4-1|5|5-codex|5-[1-4](-codex.*|-chat.*)?|5-5.*)$")
 """OpenAI's models with extended retention, which is their default."""
 _HOSTS = {"bedrock": "aws", "bedrock_converse": "aws", "azure_openai": "azure", "xai": "x-ai", "mistralai": "mistral"}
+_OTHER_RATES = {
+    "audio_input": "input_audio_mtok",
+    "audio_output": "output_audio_mtok",
+    "web_searches": "web_searches_kcount",
+}
+_TIER_KEYS = ("service_tier", "speed", "processing")
+_MAKERS = {"claude": "anthropic", "gpt": "openai", "gemini": "google"}
+_OF_A_MAKER = re.compile(rf"\b({'|'.join(_MAKERS)})-[a-z0-9.-]+")
+_RELEASE = re.compile(r"-(\d{4}.*|v\d+|preview.*|latest|exp.*)$")
 _BEDROCK_ID = re.compile(r"([a-z-]+\.)?(anthropic|amazon|meta|mistral|openai|qwen|deepseek)\.")
 
 
@@ -50,9 +59,34 @@ def listing(spelling: str) -> Listing | None:
     if prices.input_mtok is None:
         return None
     names = (name for name in (model.id, f"{provider.id}/{model.id}") if _find(name.lower()) == found)
-    return Listing(
-        next(names, spelling), _fields(prices) | _cache_rules(model.id, writes=bool(prices.cache_write_mtok))
-    )
+    rules = _cache_rules(model.id, writes=bool(prices.cache_write_mtok))
+    service_tiers = {
+        tier: _fields(_dearest_today(model, {key: tier})) | rules
+        for variant in model.price_variants or ()
+        for key, tier in variant.when.items()
+        if key in _TIER_KEYS and tier != "default"
+    }
+    return Listing(next(names, spelling), _fields(prices) | rules | {"service_tiers": service_tiers})
+
+
+@cache
+def nearest(spelling: str) -> str | None:
+    """The listed model whose name differs only in its version: the newest that is no newer, or else the oldest."""
+    from genai_prices.data import providers
+
+    if not (named := _OF_A_MAKER.search(spelling.lower())):
+        return None
+    family, version = _family_and_version(named[0])
+    models = (model.id for provider in providers if provider.id == _MAKERS[named[1]] for model in provider.models)
+    kin = sorted((own[1], name) for name in models if (own := _family_and_version(name))[0] == family and own[1])
+    if not (kin and version):
+        return None
+    return max((pair for pair in kin if pair[0] <= version), default=kin[0])[1]
+
+
+def _family_and_version(name: str) -> tuple[list[str], list[int]]:
+    parts = re.split(r"[.-]", _RELEASE.sub("", name))
+    return [part for part in parts if not part.isdigit()], [int(part) for part in parts if part.isdigit()]
 
 
 def _find(spelling: str) -> "tuple[Provider, ModelInfo] | None":
@@ -76,10 +110,10 @@ def _find(spelling: str) -> "tuple[Provider, ModelInfo] | None":
     return _find(rest[0]) if rest else None
 
 
-def _dearest_today(model: "ModelInfo") -> "ModelPrice":
+def _dearest_today(model: "ModelInfo", context: dict[str, str] | None = None) -> "ModelPrice":
     """No off-peak discount is assumed, so that a bill doesn't depend on the hour at which it is worked out."""
     now = datetime.now(UTC)
-    hourly = (model.get_prices(now.replace(hour=hour, minute=45)) for hour in range(24))
+    hourly = (model.get_prices(now.replace(hour=hour, minute=45), context) for hour in range(24))
     return max(hourly, key=lambda prices: _rate(prices.input_mtok or Decimal(0), 0))
 
 
@@ -90,7 +124,8 @@ def _fields(prices: "ModelPrice") -> dict[str, Any]:
     def at(prompt: int) -> dict[str, Any]:
         return {name: _rate(rate, prompt) for name, rate in rates.items()}
 
-    return at(0) | {"tiers": [at(start + 1) | {"above": start} for start in starts], "source": "genai-prices"}
+    others = {name: _rate(rate, 0) for name, key in _OTHER_RATES.items() if (rate := getattr(prices, key)) is not None}
+    return at(0) | others | {"tiers": [at(start + 1) | {"above": start} for start in starts], "source": "genai-prices"}
 
 
 def _rate(rate: "Decimal | TieredPrices", prompt: int) -> float:

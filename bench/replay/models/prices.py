@@ -1,6 +1,7 @@
 """A model's price, and where a run finds it: the user's file, the pinned table, and then genai-prices."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from datetime import date
 from importlib.resources import as_file, files
 from pathlib import Path
@@ -14,12 +15,21 @@ from pydantic import (
     PositiveInt,
 )
 
-from memtrial.replay.models.listed_prices import listing
+from memtrial.replay.models.listed_prices import listing, nearest
+from memtrial.schema.dialogue import Usage
 from memtrial.schema.settings import ModelSpec, Settings, Strict, read_toml
 from memtrial.strategies.errors import MemtrialError
 
 REFERENCE_MODEL = "gpt-4.1-mini"
 """Prices a run in which neither the log's model nor the reader is in the table."""
+_HALF_DAY_MINUTES, _HALF_DAY_RATE = 12 * 60, 2
+"""OpenAI's longer cache, whose writes cost twice the input rate. genai-prices has no field for it."""
+_LOCAL = re.compile(
+    r"^(ollama|ollama_chat|lm[_-]?studio|llama[._-]?cpp|llamafile|mlx-community|local)[/:]|\.gguf$"
+    r"|:(latest|e?[\d.x]+[bm])(-[\w.-]+)?$"
+)
+"""A local server's name before the model's, a file of weights, or one of Ollama's tags."""
+_NOT_PINNED = ("service_tiers", "audio_input", "audio_output", "web_searches")
 
 
 class Tokens(NamedTuple):
@@ -64,6 +74,37 @@ class Price(Strict):
     dated: date | None = None
     source: str = ""
     tiers: tuple[Tier, ...] = ()
+    audio_input: NonNegativeFloat | None = None
+    audio_output: NonNegativeFloat | None = None
+    web_searches: NonNegativeFloat | None = None
+    """For a thousand."""
+    service_tiers: dict[str, "Price"] = Field(default_factory=dict)
+
+    def for_call(self, usage: Usage) -> "Price":
+        """The rates of its service tier, each averaged over the kinds of token that the call paid it for."""
+        price = self.service_tiers.get(usage.service_tier or "", self)
+        if usage.audio_input_tokens:
+            fresh = usage.input_tokens - (usage.cached_tokens or 0) - (usage.cache_write_tokens or 0)
+            price = price._mixed("input", lambda own: own.audio_input, usage.audio_input_tokens / max(1, fresh))
+        if usage.audio_output_tokens and usage.output_tokens:
+            share = usage.audio_output_tokens / usage.output_tokens
+            price = price._mixed("output", lambda own: own.audio_output, share)
+        return price
+
+    def kept_half_a_day(self, share: float) -> "Price":
+        """The price where this share of the writes is kept for 12 hours."""
+        if not share or self.cache_write is None:
+            return self
+        price = self._mixed("cache_write", lambda own: _HALF_DAY_RATE * own.input, share)
+        return price.model_copy(update={"cache_minutes": _HALF_DAY_MINUTES}) if share > 0.5 else price
+
+    def _mixed(self, rate: str, other: Callable[["Price"], float | None], share: float) -> "Price":
+        def mixed(price: Price) -> dict[str, Any]:
+            usual = getattr(price, rate)
+            return {rate: usual + min(1, share) * ((other(price) or usual) - usual)}
+
+        tiers = tuple(tier.model_copy(update=mixed(self.at(tier.above + 1))) for tier in self.tiers)
+        return self.model_copy(update={**mixed(self), "tiers": tiers})
 
     def at(self, prompt: float) -> "Price":
         """The price of a request with a prompt of this many tokens."""
@@ -76,7 +117,8 @@ class Price(Strict):
     def without_cache(self) -> "Price":
         uncached = dict.fromkeys(("cache_read", "cache_write", "cache_write_1h"))
         tiers = tuple(tier.model_copy(update=uncached) for tier in self.tiers)
-        return self.model_copy(update={**uncached, "tiers": tiers})
+        services = {name: price.without_cache() for name, price in self.service_tiers.items()}
+        return self.model_copy(update={**uncached, "tiers": tiers, "service_tiers": services})
 
     def cacheable(self, shared_prefix: int, minutes_since: float = 0) -> int:
         expired = self.cache_minutes is not None and minutes_since > self.cache_minutes
@@ -110,6 +152,11 @@ class Price(Strict):
 FREE = Price(input=0)
 
 
+def is_local(model: str) -> bool:
+    # Ollama's own servers take the same names, with "cloud" at the end.
+    return bool(_LOCAL.search(model.lower())) and not model.endswith("cloud")
+
+
 class Tariff(Strict):
     """The prices that one run's money is reckoned in."""
 
@@ -119,16 +166,20 @@ class Tariff(Strict):
     embedder: Price
     models: dict[str, Price] = Field(default_factory=dict)
     """By the log's spelling. Empty if the user named a price."""
+    stand_ins: dict[str, str] = Field(default_factory=dict)
+    """For a logged model that has no price: the one of its family whose price it was given."""
     anchored: bool = False
     """Whether bills follow the log's record. A run or baseline that was stored without it is priced as it was then."""
 
-    def of(self, model: str | None) -> Price:
-        return self.models.get(model or "", self.reader)
+    def of(self, model: str | None, usage: Usage | None = None) -> Price:
+        price = self.models.get(model or "", self.reader)
+        return price.for_call(usage) if usage else price
 
 
 class PriceTable:
     def __init__(self, settings: Settings) -> None:
-        self._prices = _pinned() | (_read(Path(settings.prices)) if settings.prices else {})
+        self._own = _read(Path(settings.prices)) if settings.prices else {}
+        self._prices = _pinned() | self._own
         self._settings = settings
         if settings.price and self._named(settings.price) is None:
             raise MemtrialError(
@@ -138,7 +189,7 @@ class PriceTable:
 
     def name_of(self, model: str) -> str | None:
         """The `--price` name of a model as a log spells it, such as "google/gemini-3-pro-preview"."""
-        found = self._named(model)
+        found = self._logged(model)
         return found[0] if found else None
 
     def charged_by(self, spec: str | None) -> tuple[str, Price] | None:
@@ -159,11 +210,27 @@ class PriceTable:
         own_chat = None if settings.chat_model_name == settings.reader else self.of(settings.chat_model_name)
         chat, embedder = own_chat or reader, self.of(settings.embedder) or FREE
         own = logged_models if settings.priced_by_log or not settings.price else ()
-        models = {model: known[1] for model in sorted(own) if (known := self._named(model))}
+        known = {model: logged for model in sorted(own) if (logged := self._logged(model))}
+        models = {model: price for model, (_, price) in known.items()}
+        stand_ins = {model: kin for model, (kin, _) in known.items() if self._named(model) is None}
         if settings.no_cache:
             reader, chat = reader.without_cache(), chat.without_cache()
             models = {model: price.without_cache() for model, price in models.items()}
-        return Tariff(name=name, reader=reader, chat=chat, embedder=embedder, models=models, anchored=True)
+        return Tariff(
+            name=name, reader=reader, chat=chat, embedder=embedder, models=models, stand_ins=stand_ins, anchored=True
+        )
+
+    def _logged(self, model: str) -> tuple[str, Price] | None:
+        """A logged model's price or its nearest relative's. genai-prices adds what the pinned table leaves out."""
+        if is_local(model) and model not in self._prices:
+            return None
+        if (found := self._named(model) or self._named(nearest(model) or "")) is None:
+            return None
+        name, price = found
+        if name in self._own or name not in self._prices or (listed := listing(name)) is None:
+            return found
+        fuller = Price.model_validate(listed.fields)
+        return name, price.model_copy(update={field: getattr(fuller, field) for field in _NOT_PINNED})
 
     def _for_model(self, name: str | None) -> tuple[str, Price] | None:
         spec = ModelSpec.parse(name or "")
