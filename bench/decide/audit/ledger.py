@@ -85,7 +85,7 @@ class Ledger:
     def __init__(self, settings: Settings, spool: IO[bytes], advance: Advance | None = None) -> None:
         settings = settings.model_copy(update={"tokenizer": settings.tokenizer_name, "repeat_rate": 0})
         self.count_tokens = load_tokenizer(settings.tokenizer_name)
-        self.corpus = open_corpus(settings, facts=False, advance=advance)
+        self.corpus = open_corpus(settings, facts=False, partly_logged=True, advance=advance)
         self.models: set[str] = set()
         self.unpriced: set[str] = set()
         """The models whose calls are given no dollars."""
