@@ -1,14 +1,20 @@
-"""Small stand-ins for models, and builders for dialogues."""
+"""Small stand-ins for models, builders for dialogues, and the command line."""
 
+import importlib
+import io
 import os
 import subprocess
 import sys
 import zlib
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
+from memtrial.cli import main
 from memtrial.replay.models.prices import Price
 from memtrial.scoring.prompt_cache import PromptCache
 from memtrial.scoring.thinking import Thinking
@@ -103,11 +109,56 @@ def need(condition, reason):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+only_in_ci = pytest.mark.skipif(not os.environ.get("CI"), reason="takes long, so it is left to CI: set CI=1 to run it")
+
+# A cut by age, retrieval with notes, stubs in a tool loop, and a model's summary.
+TYPICAL = ("window", "fusion", "compact", "summary:summariser=model")
+
+
+def matrix(cases, always=TYPICAL):
+    """The values of one parameter. Those in `always` run everywhere, and the rest only in CI."""
+    assert any(case in always for case in cases)
+    return [case if case in always else pytest.param(case, marks=only_in_ci) for case in cases]
+
+
 def command(*arguments):
     return [sys.executable, "-P", "-m", "memtrial", *map(str, arguments)]
 
 
 def cli(*arguments, cwd=None, env=None):
+    """Call the command line in this process, and give the result as `cli_process` would."""
+    words, out, err, status = list(map(str, arguments)), io.StringIO(), io.StringIO(), 0
+    with (
+        chdir(cwd or "."),
+        patch.dict(os.environ, env or {}),
+        _own_plugins(),
+        redirect_stdout(out),
+        redirect_stderr(err),
+    ):
+        try:
+            main(words)
+        except SystemExit as ended:
+            status = ended.code or 0
+    return subprocess.CompletedProcess(words, status, out.getvalue(), err.getvalue())
+
+
+@contextmanager
+def _own_plugins():
+    """Forget what a command imports from the current folder, so that the next one reads those files afresh."""
+    path, known, folder = sys.path.copy(), set(sys.modules), Path.cwd()
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path[:] = path
+        for name in sys.modules.keys() - known:
+            file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+            if str(file).startswith(str(folder / name.partition(".")[0])):
+                del sys.modules[name]
+
+
+def cli_process(*arguments, cwd=None, env=None):
+    """For tests of what only a new process shows, such as another hash seed."""
     environment = {**os.environ, **(env or {})}
     return subprocess.run(command(*arguments), cwd=cwd, env=environment, capture_output=True, text=True, timeout=600)
 

@@ -6,7 +6,7 @@ from copy import deepcopy
 
 import pytest
 from agents import Recorder, WordEmbeddings, agent_with
-from helpers import chat, count_words, services, tool_use
+from helpers import chat, count_words, matrix, services, tool_use
 from histories import FORMATS, anthropic, call_ends, history, langchain, openai, said
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -19,8 +19,6 @@ from memtrial.schema.dialogue import Case, Dialogue, Probe
 from memtrial.strategies import ToolCall, Turn
 from memtrial.strategies.engine.core import current_start
 from memtrial.strategies.engine.registry import registered, resolve
-
-pytestmark = pytest.mark.slow
 
 SPECS = [*sorted(registered()), "summary:summariser=model", "window:evict=0.5", "fusion:evict=0.5"]
 every_format = pytest.mark.parametrize("written", FORMATS.values(), ids=list(FORMATS))
@@ -36,7 +34,7 @@ def loop(steps, result="word " * 40):
 
 
 @pytest.mark.filterwarnings("ignore:this strategy will remember nothing")
-@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("spec", matrix(SPECS))
 @settings(max_examples=4)
 @given(seed=st.integers(), budget=st.sampled_from([None, 30, 200]), per=st.sampled_from(["call", "turn"]))
 def test_the_replay_the_middleware_and_every_format_send_the_same_also_after_a_restart(spec, seed, budget, per):
@@ -131,6 +129,7 @@ def test_the_middleware_cuts_inside_a_loop_by_default():
     assert len(model.calls[-1]) < len(history) / 2
 
 
+@pytest.mark.slow
 def test_the_defaults_are_compact_and_need_no_download(tmp_path):
     program = """
 import socket, memtrial

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from agents import Recorder, WordEmbeddings, agent_with, say, seen
-from helpers import count_words, services
+from helpers import count_words, matrix, only_in_ci, services
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langchain_core.tools import tool
 
@@ -19,13 +19,11 @@ from memtrial.strategies import Whole
 from memtrial.strategies.engine.registry import registered, resolve
 from memtrial.strategies.messages.langchain import to_message
 
-pytestmark = pytest.mark.slow
-
 SUMMARY = "summary:summariser=model,every=2,recent=0"
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])
-@pytest.mark.parametrize("spec", [*sorted(registered()), "summary:summariser=model", "pruned:ttl=10m"])
+@pytest.mark.parametrize("spec", matrix([*sorted(registered()), "summary:summariser=model", "pruned:ttl=10m"]))
 def test_the_agent_sends_what_the_benchmark_scored(spec, asynchronous):
     case = next(generate_support("en", 0))
     blueprint = resolve(spec)
@@ -68,12 +66,13 @@ def test_a_tool_loop_observes_each_message_once_and_the_checkpoint_stays_whole()
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])
-def test_200_interleaved_threads_see_only_their_own_text(asynchronous):
-    agent, model = agent_with("fusion", 100, max_threads=50)
+@pytest.mark.parametrize("threads", matrix([24, 200], always=[24]))
+def test_interleaved_threads_see_only_their_own_text(threads, asynchronous):
+    agent, model = agent_with("fusion", 100, max_threads=threads // 4)
 
     async def together(step):
-        configs = ({"configurable": {"thread_id": str(n)}} for n in range(200))
-        requests = ({"messages": [("user", f"user{n} step {step}")]} for n in range(200))
+        configs = ({"configurable": {"thread_id": str(n)}} for n in range(threads))
+        requests = ({"messages": [("user", f"user{n} step {step}")]} for n in range(threads))
         await asyncio.gather(*map(agent.ainvoke, requests, configs))
 
     for step in range(3):
@@ -81,9 +80,9 @@ def test_200_interleaved_threads_see_only_their_own_text(asynchronous):
             asyncio.run(together(step))
         else:
             with ThreadPoolExecutor(8) as pool:
-                list(pool.map(lambda n, step=step: say(agent, f"user{n} step {step}", str(n)), range(200)))
+                list(pool.map(lambda n, step=step: say(agent, f"user{n} step {step}", str(n)), range(threads)))
     owners = [[message.text.split()[0] for message in call if message.type == "human"] for call in model.calls]
-    assert all(len(set(owner)) == 1 for owner in owners) and sorted(map(len, owners)) == sorted([1, 2, 3] * 200)
+    assert all(len(set(owner)) == 1 for owner in owners) and sorted(map(len, owners)) == sorted([1, 2, 3] * threads)
 
 
 def test_edited_removed_and_forked_history_is_followed():
@@ -118,6 +117,8 @@ with SqliteSaver.from_conn_string(sys.argv[1]) as saver:
 """
 
 
+@pytest.mark.slow
+@only_in_ci
 def test_a_killed_agent_goes_on_with_the_same_context_and_pays_for_no_summary_again(tmp_path):
     def life(name, *texts):
         command = [sys.executable, "-c", RESTART, tmp_path / name, *texts]
@@ -166,6 +167,8 @@ def test_the_lines_that_recommend_prints_run(tmp_path):
     assert [message.text for message in scope["model"].calls[0]] == ["[…]", "ok", "hi"]
 
 
+@pytest.mark.slow
+@only_in_ci
 def test_the_example_chats_with_the_embedded_model():
     example = Path(__file__).parents[2] / "examples/chat.py"
     shown = subprocess.check_output([sys.executable, example], input="My name is Ada.\nWho am I?\n", text=True)

@@ -13,8 +13,6 @@ from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
 from memtrial.scoring.recall import score_dialogue
 from memtrial.strategies import Turn
 
-pytestmark = pytest.mark.slow
-
 QUESTION = Turn("question", "user", "And now?")
 LONG = "word " * 1000
 

@@ -14,8 +14,6 @@ import pytest
 
 import memtrial
 
-pytestmark = pytest.mark.slow
-
 QUESTIONS = [f"What is on page {n}?" for n in range(5)]
 
 
@@ -181,6 +179,7 @@ def prompts_of(stack, spec):
     return server.prompts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", ["window", "compact"])
 @pytest.mark.parametrize("stack", [pydantic_ai, openai_agents, anthropic_sdk, langgraph, middleware])
 def test_every_stack_sends_the_same_prompts_and_keeps_its_history_whole(stack, spec):
@@ -248,6 +247,7 @@ if __name__ == "__main__":
     print(json.dumps(openai_agents_here(json.loads(sys.argv[1]), sys.argv[2])))
 
 
+@pytest.mark.slow
 def test_a_history_that_the_provider_holds_is_refused():
     from pydantic_ai import Agent
     from pydantic_ai.models.test import TestModel

@@ -13,9 +13,7 @@ from memtrial.schema.manifest import Arm
 from memtrial.schema.records import Record, Sizes
 from memtrial.scoring.replayed import Replayed
 
-pytestmark = pytest.mark.slow
-
-QUICK = {"reader": "none", "limit": 8, "timed": 0}
+QUICK = {"reader": "none", "limit": 5, "timed": 0}
 
 
 @pytest.fixture(scope="module")

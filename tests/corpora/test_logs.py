@@ -14,8 +14,6 @@ from memtrial.schema.settings import Settings
 from memtrial.strategies.engine.services import turn_tokens
 from memtrial.strategies.text.tokenizers import load_tokenizer
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def read(tmp_path):
@@ -54,18 +52,8 @@ def test_a_run_needs_no_labels_and_native_conversion_changes_no_figure(tmp_path)
     assert "exists" in cli("corpus", "convert", "log.csv", "log.csv", cwd=tmp_path).stderr
     summaries = []
     for name in ("log.csv", "log.jsonl"):
-        shown = cli(
-            "run",
-            "--corpus",
-            name,
-            "--reader",
-            "none",
-            "--out",
-            "run",
-            "--embedder",
-            "all-MiniLM-L6-v2-int8",
-            cwd=tmp_path,
-        ).stdout
+        options = ("--reader", "none", "--timed", 1, "--embedder", "all-MiniLM-L6-v2-int8")
+        shown = cli("run", "--corpus", name, *options, "--out", "run", cwd=tmp_path).stdout
         assert "irrelevant ratio is not available" in shown and "--topic" in shown and "Facts are derived" in shown
         summaries.append(figures(json.loads((tmp_path / "run/summary.json").read_bytes())))
     assert summaries[0] == summaries[1] and summaries[0][0]["probes"] == 4
@@ -163,11 +151,12 @@ def test_awkward_messages_are_repaired_and_counted(read):
     assert len(notes) == 6 and not case.dialogue.turns[-1].tool_calls
 
 
+@pytest.mark.slow
 def test_real_samples_run(real_data, tmp_path):
     samples = sorted((real_data.parent / "samples").glob("*/*.json*"))
     need(samples, "needs sample logs in samples/ beside MEMTRIAL_DATA")
     for sample in samples:
-        run = memtrial.run(sample, ["buffer", "window"], reader="none", out=tmp_path)
+        run = memtrial.run(sample, ["buffer", "window"], reader="none", timed=0, out=tmp_path)
         assert run.summary.prompt_tokens[0] >= run.summary.prompt_tokens[1]
         # Some of these are so short that no fact has to be remembered.
         is_short = sample.parent.name in ("langfuse", "coding-agents") and not run.summary.probes_with_facts[0]

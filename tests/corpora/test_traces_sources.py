@@ -18,8 +18,6 @@ from memtrial.corpora.corpus import open_corpus
 from memtrial.schema.settings import Settings
 from memtrial.strategies.errors import MemtrialError
 
-pytestmark = pytest.mark.slow
-
 SCHEMA = {"name": "track", "description": "Finds an order.", "parameters": {"type": "object", "properties": {}}}
 TOOLS = [{"type": "function", "function": SCHEMA}]
 
@@ -242,6 +240,7 @@ def test_sqlite_checkpoints_and_exported_threads(expected, tmp_path):
     assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
 
 
+@pytest.mark.slow
 def test_postgres_checkpoints_and_their_password(expected, tmp_path):
     need(shutil.which("postgres"), "needs postgres on PATH (see docs/stores.md)")
     from langgraph.checkpoint.postgres import PostgresSaver

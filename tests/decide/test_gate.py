@@ -14,8 +14,6 @@ import memtrial
 from memtrial.api.gate import gate
 from memtrial.schema.records import Timing
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(scope="module")
 def measured(tmp_path_factory):

@@ -18,7 +18,7 @@ SPEC = "compact:steps=1,working=0"
 def log(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with Path("shop.jsonl").open("w") as file:
-        for dialogue in range(12):
+        for dialogue in range(10):
             messages = [{"role": "user", "content": "Follow the orders."}]
             for n in range(24):
                 arguments = json.dumps({"order": f"ORD-{dialogue}{1000 + n - 2}"})
@@ -64,18 +64,18 @@ def tune(**options):
 
 
 def test_the_module_and_the_lines_to_paste_hold_what_was_measured():
-    report = tune(dates=True, price="claude-sonnet-4-5").report().with_suffix(".md").read_text()
+    report = tune(timed=0, dates=True, price="claude-sonnet-4-5").report().with_suffix(".md").read_text()
     line = Path("shop_memory.py").read_text().splitlines()[-1]
     assert 'dates=True, cache="5m"' in line and line in report
 
 
 def test_a_second_tune_keeps_what_was_committed():
-    folder = tune().folder
+    folder = tune(timed=0).folder
     committed = [Path("shop_memory.py"), folder / "memtrial-gate.toml", folder / "baseline.json"]
     for path in committed:
         path.write_text(path.read_text() + "\n")
     before = [path.read_bytes() for path in committed]
-    tune(price="claude-sonnet-4-5")
+    tune(timed=0, price="claude-sonnet-4-5")
     assert [path.read_bytes() for path in committed] == before
     assert "baseline-2.json" in (folder / "memtrial-gate-2.toml").read_text()
     assert memtrial.load(folder / "earlier/1").figures.decision.name

@@ -15,8 +15,6 @@ from memtrial.replay.models.prices import Price
 from memtrial.schema.settings import Settings
 from memtrial.strategies import Tuned
 
-pytestmark = pytest.mark.slow
-
 
 def write_log(path, dialogues=12, steps=16, **reply):
     """Each step reads a large page, and uses a name from the call three steps before."""

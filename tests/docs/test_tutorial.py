@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from helpers import only_in_ci
 
 pytestmark = pytest.mark.slow
 
@@ -14,6 +15,7 @@ PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-
 FOREIGN = "from langchain.agents.middleware import ContextEditingMiddleware\nmemory = ContextEditingMiddleware()\n"
 
 
+@only_in_ci
 def test_the_tutorial_runs_as_written(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

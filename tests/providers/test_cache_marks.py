@@ -21,8 +21,6 @@ from memtrial.schema.settings import ModelSpec
 from memtrial.strategies import Turn
 from memtrial.strategies.messages.cache_marks import marked_messages, marked_request
 
-pytestmark = pytest.mark.slow
-
 MARK = {"type": "ephemeral", "ttl": "5m"}
 
 

@@ -3,13 +3,14 @@
 import copy
 
 import pytest
+from helpers import matrix
 from providers.declared import ORIGIN, Anthropic, AnthropicBeta, Bedrock, Responses
 from providers.declared_trials import FORMATS, declared_faults, declared_trial
 from providers.shapes import nodes
 from providers.trials import ROUND, SPECS, Trial
 
 
-@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("spec", matrix(SPECS))
 def test_a_valid_history_gives_a_valid_prompt_that_keeps_every_promise(spec):
     cases = map(declared_trial, range(SPECS.index(spec), 2 * ROUND, len(SPECS)))
     assert {case: found for case in cases if (found := declared_faults(case))} == {}

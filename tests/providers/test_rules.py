@@ -4,6 +4,7 @@ from collections import Counter
 
 import provider_trials
 import pytest
+from helpers import matrix
 from langchain_core.messages import AIMessage
 from providers.generated import DIALECTS, GEMINI_SIGNATURES, generate
 from providers.rules import JUDGES, UNCONVERTED, broken, refusals
@@ -21,8 +22,7 @@ def no_network(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("spec", matrix(SPECS))
 def test_a_provider_that_takes_the_history_takes_the_prompt_and_the_budget_holds(spec):
     cases = [trial(number) for number in range(SPECS.index(spec), 2 * ROUND, len(SPECS))]
     assert {case: found for case in cases if any(found := faults(case, calls=2))} == {}

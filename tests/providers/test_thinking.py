@@ -6,7 +6,7 @@ from itertools import count
 import anthropic
 import pytest
 from agents import Recorder, WordEmbeddings
-from helpers import count_words
+from helpers import TYPICAL, count_words, matrix
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
 from langchain_anthropic import ChatAnthropic
@@ -18,10 +18,7 @@ from providers.trials import SPECS, conversation
 
 import memtrial
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.filterwarnings("ignore:this strategy will remember nothing", "ignore:a tool loop has"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore:this strategy will remember nothing", "ignore:a tool loop has")
 
 TURNS, STEPS, BUDGET = 45, 40, 150
 LONG_TERM = ("store", "profile", "warmup")
@@ -80,13 +77,13 @@ def keeps_the_loops_thinking(claude):
     return all(blocks >= step for step, blocks in enumerate(sent))
 
 
-@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("spec", matrix(SPECS))
 def test_a_chat_passes(claude, spec):
     talk(claude, memory(spec, "turn"), [0] * TURNS)
 
 
 @pytest.mark.parametrize("per", ["call", "turn"])
-@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("spec", matrix(SPECS, always=(*TYPICAL, "buffer", "store")))
 def test_a_loop_passes_and_keeps_its_thinking_when_it_is_uncut(claude, spec, per):
     talk(claude, memory(spec, per), [0, 1, 0, 2, 0, 0, STEPS])
     if spec in LONG_TERM:
@@ -136,7 +133,7 @@ def say(agent, turn, **config):
     return agent.invoke({"messages": [("user", question(turn))]}, {**THREAD, **config})
 
 
-@pytest.mark.parametrize("spec", SERVED)
+@pytest.mark.parametrize("spec", matrix(SERVED, always=["summary:summariser=model"]))
 def test_an_agents_chat_passes_across_restarts(claude, address, spec):
     agents = restarts(spec, "turn", address)
     for turn in range(TURNS):
@@ -148,7 +145,7 @@ def test_an_agents_chat_passes_across_restarts(claude, address, spec):
 
 
 @pytest.mark.parametrize("per", ["call", "turn"])
-@pytest.mark.parametrize("spec", dict.fromkeys([*SERVED, "buffer"]))
+@pytest.mark.parametrize("spec", matrix(dict.fromkeys([*SERVED, "buffer"]), always=["fusion"]))
 def test_an_agents_loop_passes_across_a_restart(claude, address, spec, per):
     agents = restarts(spec, per, address)
     agent = next(agents)

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from helpers import cli, command
+from helpers import cli, command, matrix
 
 import memtrial
 from memtrial.api.gate import gate
@@ -15,9 +15,8 @@ from memtrial.replay.models.reader import stamped
 from memtrial.running import runner
 from memtrial.strategies import Whole
 
-pytestmark = pytest.mark.slow
-
 OUTSIDE = {"turns": 2}
+RUN = ["run", "--strategy", "buffer", "--reader", "none", "--timed", "0", "--out", "run"]
 
 
 class Configured:
@@ -135,9 +134,8 @@ def test_the_gate_refuses_the_run_before_one_that_never_began(words):
     memtrial.assert_no_regression(run(), "run/summary.json")
 
 
-@pytest.mark.parametrize(
-    "words", [["run", "--strategy", "buffer", "--reader", "none", "--timed", "0", "--out", "run"], ["report", "run"]]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("words", matrix([RUN, ["report", "run"]], always=[RUN]))
 def test_a_full_disk_gives_a_short_error_and_loses_nothing(words):
     def fill_the_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))

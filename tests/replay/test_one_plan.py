@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 from agents import WordEmbeddings
-from helpers import START, count_words
+from helpers import START, count_words, matrix
 from histories import history, openai
 from hypothesis import given
 from hypothesis import strategies as st
@@ -42,7 +42,7 @@ def played(made, case):
     return replay(lambda: start_player("mine", blueprint, Services(count_words), case), case)
 
 
-@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("spec", matrix(SPECS))
 def test_the_tokens_billed_are_those_of_the_messages_that_prepare_returns(spec):
     for seed, options in enumerate(OPTIONS * 2):
         messages = [message for message in openai(history(seed)) if message["role"] != "system"]

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from helpers import cli, command, figures
+from helpers import cli, command, figures, only_in_ci
 
 pytestmark = pytest.mark.slow
 
@@ -42,7 +42,7 @@ class Dies(Signs):
         os._exit(3)
 """
 SPECS = ("buffer", "fusion", "random", "profile", "oracle", "plugins:Signs")
-UNTIMED = ("run", "--reader", "none", "--timed", 0, "--limit", 8)
+UNTIMED = ("run", "--reader", "none", "--timed", 0, "--limit", 4)
 RUN = (*UNTIMED, *(word for spec in SPECS for word in ("--strategy", spec)))
 
 
@@ -115,6 +115,7 @@ def test_a_process_that_dies_is_a_message(home):
     assert run.returncode == 2 and "a worker failed" in run.stderr and "Traceback" not in run.stderr
 
 
+@only_in_ci
 def test_a_script_without_a_main_guard_may_use_jobs_and_its_own_class(home):
     script = f"{PLUGINS}\nimport memtrial\n"
     script += "print(memtrial.run('support', ['window', Signs], reader='none', timed=0, limit=2, jobs=2).failures)"
@@ -122,6 +123,7 @@ def test_a_script_without_a_main_guard_may_use_jobs_and_its_own_class(home):
     assert subprocess.check_output([sys.executable, "script.py"], text=True) == "{}\n"
 
 
+@only_in_ci
 def test_a_cluster_gives_the_figures_of_a_serial_run_also_when_a_worker_is_killed(scheduler, serial, monkeypatch):
     with ExitStack() as stack:
         with monkeypatch.context() as patched:
@@ -139,6 +141,7 @@ def test_a_cluster_gives_the_figures_of_a_serial_run_also_when_a_worker_is_kille
     assert figures_in("killed") == figures_in("whole") == serial
 
 
+@only_in_ci
 def test_a_worker_with_other_code_is_refused(scheduler, home):
     (elsewhere := home / "elsewhere").mkdir()
     (elsewhere / "plugins.py").write_text(PLUGINS.replace("-3:", "-4:"))

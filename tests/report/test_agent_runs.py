@@ -8,8 +8,6 @@ from helpers import need
 import memtrial
 from memtrial.schema.summary import rows_by_name
 
-pytestmark = pytest.mark.slow
-
 
 def measure(corpus, out, **options):
     return memtrial.run(corpus, ["buffer", "window"], reader="none", timed=0, out=out, **options)
@@ -56,6 +54,7 @@ def test_the_lines_to_paste_have_the_runs_unit(coding, tmp_path, capsys):
     assert "user turns" in text and "this run does not measure them. Use --per call." in text
 
 
+@pytest.mark.slow
 def test_swe_comes_near_its_record(real_data, o200k, tmp_path, capsys):
     run = measure("swe", tmp_path, tokenizer=o200k)
     buffer, recorded = run.figures.rows[0], run.figures.recorded
@@ -68,6 +67,7 @@ def test_swe_comes_near_its_record(real_data, o200k, tmp_path, capsys):
     )
 
 
+@pytest.mark.slow
 def test_entire_costs_what_was_paid(real_data, o200k, tmp_path):
     figures = memtrial.run("entire", "buffer", reader="none", timed=0, tokenizer=o200k, out=tmp_path).figures
     recorded = figures.recorded
@@ -77,6 +77,7 @@ def test_entire_costs_what_was_paid(real_data, o200k, tmp_path):
     assert figures.corpus.independent_dialogues == 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "calls", "tokens"), [("codex-crud", 5, 47_257), ("pi-large", 439, 47_526_750)])
 def test_other_agents_logs_cost_what_was_paid(real_data, o200k, tmp_path, name, calls, tokens):
     log = real_data.parent / "samples" / "coding-agents" / f"{name}.jsonl"

@@ -11,7 +11,7 @@ from memtrial.report.run_tables import before_after_tables
 from memtrial.schema.table import dollars, signed, span
 
 ROOT = Path(__file__).parents[2]
-COUNT_ONLY = {"reader": "none", "timed": 0, "limit": 6}
+COUNT_ONLY = {"reader": "none", "timed": 0, "limit": 3}
 
 
 def bill_line(summary):

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import need
+from helpers import need, only_in_ci
 from msgspec.structs import replace
 
 import memtrial
@@ -16,8 +16,6 @@ from memtrial.replay.folder.files import read_manifest, write_summary
 from memtrial.report.money_parts import money_parts
 from memtrial.report.render import escape
 from memtrial.schema.summary import Decision
-
-pytestmark = pytest.mark.slow
 
 QUICK = {"reader": "none", "timed": 0, "tokenizer": "estimate"}
 
@@ -90,6 +88,8 @@ def without_roots_rights(*arguments):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
+@pytest.mark.slow
+@only_in_ci
 def test_a_read_only_run(coding, tmp_path):
     folder = shutil.copytree(coding.folder, tmp_path / "run")
     before = sorted(folder.iterdir())

@@ -77,7 +77,6 @@ def test_a_notebooks_class_goes_by_its_own_name(monkeypatch, tmp_path, capsys):
     assert run.table().rows[0][0] == "Last"
 
 
-@pytest.mark.slow
 def test_a_label_on_the_command_line(tmp_path):
     spec, quick = "window:messages=4", ("--reader", "none", "--timed", 0, "--limit", 2, "--tokenizer", "estimate")
     shown = cli("run", "--strategy", spec, "--label", f"Last four={spec}", *quick, "--out", tmp_path).stdout

@@ -12,8 +12,6 @@ import memtrial
 from memtrial.corpora import corpus
 from memtrial.schema.dialogue import Case, Dialogue, Fact, Probe, ProbeLabels
 
-pytestmark = pytest.mark.slow
-
 AWKWARD = "=1+1 <script>alert(1)</script> [red] a|b $x$ 你好"
 
 
@@ -33,6 +31,7 @@ def run(tmp_path_factory):
     return made
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1280, 375])
 def test_the_page_is_self_contained_in_a_browser(run, width):
     need(shutil.which("chromium"), "needs chromium on PATH")

@@ -13,8 +13,6 @@ import memtrial
 from memtrial.scoring.actions import calls_in, matches
 from memtrial.strategies import ToolCall
 
-pytestmark = pytest.mark.slow
-
 STEPS = 4
 
 
@@ -105,6 +103,7 @@ def test_a_commands_tool_is_its_program():
     assert [matches(given, grep, in_text=True) for given in (moved, cat)] == [(True, False), (False, False)]
 
 
+@pytest.mark.slow
 def test_on_llama_server(tmp_path):
     model = os.environ.get("MEMTRIAL_GGUF")
     need(model and shutil.which("llama-server"), "needs llama-server on PATH and a model file in MEMTRIAL_GGUF")

@@ -10,8 +10,6 @@ from memtrial.replay.models.prices import Price
 from memtrial.schema.dialogue import Dialogue, Probe
 from memtrial.schema.records import Record, Sizes
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def server():

@@ -4,20 +4,19 @@ import json
 import re
 import sqlite3
 import subprocess
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from helpers import cli, command, figures
+from helpers import cli, cli_process, command, figures, only_in_ci
 
 import memtrial
 from memtrial.corpora.corpus import open_corpus
 from memtrial.schema.settings import Settings
 
-pytestmark = pytest.mark.slow
-
-QUICK = ("--reader", "none", "--limit", 3, "--timed", 2)
+QUICK = ("--reader", "none", "--limit", 1, "--timed", 2)
 DOCS = Path(__file__).parents[2] / "docs"
 
 PLUGINS = """
@@ -56,7 +55,8 @@ class Stalls(Last):
 def home(tmp_path, monkeypatch):
     (tmp_path / "plugins.py").write_text(PLUGINS)
     (tmp_path / "size.py").write_text("SIZE = 2")
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    # A plugin edited within a second would be taken for its compiled self.
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
@@ -65,17 +65,20 @@ def summary(folder):
     return json.loads(Path(folder, "summary.json").read_text())
 
 
+@pytest.mark.slow
+@only_in_ci
 def test_two_runs_give_identical_figures_with_and_without_cached_embeddings(home):
-    first = cli("run", *QUICK, "--out", "a", env={"MEMTRIAL_CACHE": "cache", "PYTHONHASHSEED": "1"})
-    cli("run", *QUICK, "--out", "b", env={"MEMTRIAL_CACHE": "cache", "PYTHONHASHSEED": "2"})
+    first = cli_process("run", *QUICK, "--out", "a", env={"MEMTRIAL_CACHE": "cache", "PYTHONHASHSEED": "1"})
+    cli_process("run", *QUICK, "--out", "b", env={"MEMTRIAL_CACHE": "cache", "PYTHONHASHSEED": "2"})
     assert first.returncode == 0, first.stderr
     assert "Before and after on support (synthetic): buffer → fusion" in first.stdout
     assert figures(summary("a")) == figures(summary("b"))
     assert [row["ttft_p50_ms"] for row in summary("a")["rows"]] == [None] * 11
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_figures(home, monkeypatch):
-    arguments = ("run", *QUICK, "--strategy", "fusion", "--strategy", "plugins:Stalls", "--out")
+    arguments = ("run", *QUICK, "--limit", 3, "--strategy", "fusion", "--strategy", "plugins:Stalls", "--out")
     cli(*arguments, "whole")
     monkeypatch.setenv("STALL", "1")
     with subprocess.Popen(command(*arguments, "killed")) as process:

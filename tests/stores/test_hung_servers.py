@@ -8,11 +8,12 @@ from threading import Thread
 from urllib.parse import urlsplit
 
 import pytest
+from helpers import only_in_ci
 from servers import PROGRAMS
 
 from memtrial import MemtrialError, open_store
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("place", PROGRAMS, indirect=True)]
+pytestmark = [pytest.mark.slow, only_in_ci, pytest.mark.parametrize("place", PROGRAMS, indirect=True)]
 
 
 class Proxy:

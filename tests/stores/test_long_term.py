@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 from agents import Recorder, agent_with, say
-from helpers import START, chat, memory_of, ranked
+from helpers import START, chat, memory_of, only_in_ci, ranked
 from langchain_core.messages import RemoveMessage
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
@@ -125,6 +125,7 @@ def test_facts_share_a_subject_only_when_one_corrects_the_other(first, second, r
     assert (facts(first).keys() == facts(second).keys()) == replaces
 
 
+@only_in_ci
 def test_a_run_gives_the_same_figures_on_a_server_and_leaves_nothing(server_url, tmp_path):
     url = server_url("postgresql").replace("postgres@", "postgres:hunter2@")
     options = {"strategies": ["store", "profile"], "limit": 1, "reader": "none", "timed": 2}

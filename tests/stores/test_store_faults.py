@@ -15,19 +15,19 @@ from servers import PROGRAMS, database_server, free_port
 from memtrial import MemtrialError, open_store
 from memtrial.strategies.stores.rows import scan
 
-pytestmark = pytest.mark.slow
-
 WRITER = """
-import itertools, sys, memtrial
+import itertools, sys, time, memtrial
 with memtrial.open_store(sys.argv[1], name=sys.argv[2]) as store:
     for n in itertools.count():
         store.update(("all",), "count", lambda old: {"n": (old or {"n": 0})["n"] + 1})
         store.put(("writer", sys.argv[3]), str(n), {"n": n})
         print(n, flush=True)
+        time.sleep(0.002)  # Or the other writer waits long for its turn at SQLite's lock.
 """
 lasting = pytest.mark.parametrize("place", ["sqlite", *PROGRAMS], indirect=True)
 
 
+@pytest.mark.slow
 @lasting
 def test_every_acknowledged_write_outlives_its_killed_writer(place):
     start = [sys.executable, "-P", "-c", WRITER, place["url"], place["name"]]
@@ -43,6 +43,7 @@ def test_every_acknowledged_write_outlives_its_killed_writer(place):
 
 
 @pytest.mark.parametrize("scheme", PROGRAMS)
+@pytest.mark.slow
 def test_a_server_that_is_down_is_named_without_its_password(scheme, server_url):
     server_url(scheme)
     with ExitStack() as server, open_store(server.enter_context(database_server(scheme))) as store:

@@ -12,8 +12,6 @@ from memtrial import MemtrialError
 from memtrial.strategies import Note, Query, Services, Turn, Whole
 from memtrial.strategies.engine.registry import resolve
 
-pytestmark = pytest.mark.slow
-
 TWENTY = chat(*(f"m{n}" for n in range(20)))  # 5 tokens each
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from itertools import pairwise
 
 import pytest
-from helpers import START, chat, count_words
+from helpers import START, chat, count_words, matrix
 from histories import langchain, openai, said
 
 import memtrial
@@ -266,7 +266,7 @@ def wordy_run(steps, seed=0):
     )
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("seed", matrix([1, 2, 3], always=[1]))
 def test_the_search_for_a_rewrite_stops_only_where_no_older_cut_pays(seed, monkeypatch):
     sent = prompts(wordy_run(50, seed), written=openai)
     monkeypatch.setattr(OpenCuts, "promise", lambda *_: math.inf)

@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from helpers import START, context_of, count_words, history_of, memory_of, services, tool_use
+from helpers import START, TYPICAL, context_of, count_words, history_of, matrix, memory_of, services, tool_use
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -20,8 +20,6 @@ from memtrial.strategies.engine.registry import parameter_model, registered, res
 from memtrial.strategies.engine.services import turn_tokens
 from memtrial.strategies.engine.strategy import recall_async
 
-pytestmark = pytest.mark.slow
-
 VARIANTS = [
     "buffer:tokens=30",
     "window:tokens=25",
@@ -31,7 +29,8 @@ VARIANTS = [
     "pruned:memory=fusion,items=4",
     "fusion:short=summary,long=(pruned:memory=bm25,items=5)",
 ]
-every_strategy = pytest.mark.parametrize("spec", [*sorted(registered()), *VARIANTS])
+SPECS = [*sorted(registered()), *VARIANTS]
+every_strategy = pytest.mark.parametrize("spec", matrix(SPECS, always=(*TYPICAL, "summary:summariser=model,every=2")))
 
 WORDS = ["order", "A-17", "Paris", "remember", "error", "refund.", "the", "订单", "地址。", "\n", "?"]
 texts = st.lists(st.sampled_from(WORDS), max_size=12).map(" ".join)
@@ -77,7 +76,7 @@ def test_no_turn_comes_from_the_future_and_recall_leaves_no_trace(spec, turns, q
     assert list(asked_throughout.recall(Query(query))) == list(memory_of(spec, turns).recall(Query(query)))
 
 
-@every_strategy
+@pytest.mark.parametrize("spec", SPECS)
 def test_async_recall_gives_the_same_context(spec):
     turns = next(generate_support("en", 0)).dialogue.turns[:40]
     recalled = asyncio.run(recall_async(memory_of(spec, turns, services(200)), Query("my order")))
@@ -100,7 +99,7 @@ def with_shuffled_labels(case):
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])
-@pytest.mark.parametrize("spec", [*sorted(registered()), "oracle"])
+@pytest.mark.parametrize("spec", matrix([*sorted(registered()), "oracle"], always=(*TYPICAL, "oracle")))
 def test_shuffled_labels_change_only_the_oracle(spec, language):
     case = next(generate_support(language, 0))
     assert (contexts(spec, case) == contexts(spec, with_shuffled_labels(case))) == (spec != "oracle")
@@ -111,6 +110,7 @@ def test_every_parameter_is_documented(name):
     assert all(field.description for field in parameter_model(resolve(name).factory).model_fields.values())
 
 
+@pytest.mark.slow
 def test_importing_strategies_loads_neither_torch_nor_pandas():
     modules = ", ".join(target.partition(":")[0] for target in registered().values())
     modules += ", memtrial.strategies.adapters.middleware"

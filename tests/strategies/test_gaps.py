@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 from agents import Recorder
-from helpers import chat, count_words, history_of, tool_use
+from helpers import chat, count_words, history_of, matrix, tool_use
 from histories import call_ends, history, langchain
 from providers.trials import SPECS, conversation
 
@@ -27,7 +27,7 @@ def false_neighbours(turns, sent):
 
 
 @pytest.mark.filterwarnings("ignore:this strategy will remember nothing")
-@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("spec", matrix(SPECS))
 def test_every_strategy_shows_its_gaps(spec):
     for seed in range(8):
         turns, draw = history(seed, 9), random.Random(seed)

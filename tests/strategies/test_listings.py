@@ -8,13 +8,12 @@ import time
 from random import Random
 
 import pytest
+from helpers import matrix
 from result_forms import FORMS, blocks, comma_separated, markdown
 
 from memtrial.strategies import Turn, pieces
 from memtrial.strategies.builtin.fusion.room import matching_part
 from memtrial.strategies.text.pieces import pieces_in, record_values, render_excerpt
-
-pytestmark = pytest.mark.slow
 
 NAMES = ["Alder", "Birch", "Cedar", "故宫", "Москва"]
 ROWS = [{"name": name, "street": f"{n + 10} Quay, Ghent", "price": str(90 + n)} for n, name in enumerate(NAMES)]
@@ -99,9 +98,10 @@ def test_the_count_in_a_marker_is_no_piece():
     assert pieces_in("[1, 2, 3, 4]", render_excerpt("[1, 2, 3, 4]", {"1"})) == ("1",)
 
 
-@pytest.mark.parametrize(
-    "unit", ["[", '{"a":', '"', "'\\", " ", "a: b\n", "|", "|-|\n", "a,b\n", "a=", "```\n", "-", "a "]
-)
+UNITS = ["[", '{"a":', '"', "'\\", " ", "a: b\n", "|", "|-|\n", "a,b\n", "a=", "```\n", "-", "a "]
+
+
+@pytest.mark.parametrize("unit", matrix(UNITS, always=[unit for unit in UNITS if "\n" not in unit]))
 def test_odd_input_takes_no_longer_than_its_length(unit):
     started = time.process_time()
     for text in (unit * 30_000, f"[{unit * 30_000}", f"a: 1\n{unit * 30_000}x\nb"):

@@ -5,7 +5,7 @@ from itertools import islice
 import faiss
 import numpy as np
 import pytest
-from helpers import WordEmbedder, chat, count_words, memory_of, ranked, services
+from helpers import WordEmbedder, chat, count_words, matrix, memory_of, ranked, services
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langgraph.store.memory import InMemoryStore
@@ -34,7 +34,7 @@ class DenseEmbedder(WordEmbedder):
         return unit_length(sum(WORDS[word] for word in text.split()))
 
 
-@pytest.mark.parametrize("budget", [None, 50, 4000])
+@pytest.mark.parametrize("budget", matrix([None, 50, 4000], always=[50]))
 @pytest.mark.parametrize(
     "spec", ["vector:cache=100", "vector:cache=2,floor=0.3", "vector:cache=100,turns=3", "cached:memory=vector"]
 )

@@ -11,8 +11,6 @@ from memtrial.replay.models.services import Models
 from memtrial.schema.settings import Settings
 from memtrial.strategies import Turn
 
-pytestmark = pytest.mark.slow
-
 KEY = "sk-not-a-real-key-0123456789"
 HELLO = Request([Turn("q", "user", "Hello")])
 TOOL_CALL = {"tool_calls": [{"index": 0, "id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}]}

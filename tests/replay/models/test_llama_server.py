@@ -25,7 +25,7 @@ def measure(tmp_path_factory):
 
 
 def test_cold_requests_reuse_nothing_but_the_template(measure):
-    timings = measure(timed=4).timings
+    timings = measure(timed=4, budget=100).timings
     assert timings.ttft_ms.count() == 4 and timings.cached_tokens.max() < 10
 
 
@@ -35,5 +35,5 @@ def test_conversational_requests_reuse_what_we_estimate(measure):
 
 
 def test_concurrent_requests(measure):
-    rows = json.loads((measure(timed=0, concurrency=[1, 2]).folder / "summary.json").read_bytes())["load"]
+    rows = json.loads((measure(timed=0, budget=100, concurrency=[1, 2]).folder / "summary.json").read_bytes())["load"]
     assert [(row["requests"], row["failed"], row["input_tokens_per_second"] > 0) for row in rows] == [(8, 0, True)] * 2

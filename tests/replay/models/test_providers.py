@@ -19,8 +19,6 @@ from memtrial.replay.models.spending import Account, SpendingLimit
 from memtrial.schema.settings import ModelSpec
 from memtrial.strategies import ToolCall, Turn
 
-pytestmark = pytest.mark.slow
-
 ACCOUNT = Account(SpendingLimit(None), FREE, lambda text: len(text.split()))
 HELLO = Request([Turn("q", "user", "Hello")], max_tokens=7)
 LONG = Request([Turn("q", "user", "word " * 5000)])
