@@ -83,9 +83,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# Measures what the docs publish. It needs the real corpora and an otherwise idle machine.
-results: install
-	$(BIN)/python scripts/publish.py $(ARGS)
+# Measures what the docs publish. It resumes, and needs what scripts/results.py lists.
+results: peers
+	$(BIN)/python scripts/results.py $(ARGS)
 	$(BIN)/python scripts/update_docs.py
 
 docs: install

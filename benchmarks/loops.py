@@ -69,3 +69,27 @@ def loop_speeds(rounds: int, *, corpora: bool) -> tuple[list[dict], list[dict]]:
         taken = running(f"run --corpus swe {COUNTING}")(0)
         figures.append({"what": "swe with buffer and window, s", "value": taken, "target": 60})
     return ratios, figures
+
+
+def long_dialogue_speeds(messages: int) -> list[dict]:
+    """How `run` and `audit` grow with one dialogue's length."""
+    options = {"run": {"strategies": "buffer", "reader": "none", "timed": 0, "jobs": 1}, "audit": {}}
+
+    def side(job: str, size: int) -> Side:
+        def once(_: int) -> float:
+            said = (f"Parcel PX-{n // 2 * 7 % 5003} left depot {n % 17} on time." for n in range(size))
+            chat = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(said)]
+            with tempfile.TemporaryDirectory() as scratch:
+                (log := Path(scratch, "log.jsonl")).write_text(json.dumps({"messages": chat}))
+                given = {"tokenizer": TOKENIZER, "out": Path(scratch, "out"), **options[job]}
+                return seconds(lambda: getattr(memtrial, job)(log, **given))
+
+        return once
+
+    for job in options:
+        side(job, 10)(0)  # For the imports.
+    fewer = messages // 4
+    return [
+        compare(f"{job} on {messages:,} messages", f"on {fewer:,}", side(job, messages), side(job, fewer), 3, 6)
+        for job in options
+    ]

@@ -76,22 +76,27 @@ def main() -> None:
     from hardship import hardship_figures
     from harness import harness_speeds
     from long_threads import long_thread_speeds
-    from loops import loop_speeds
+    from loops import long_dialogue_speeds, loop_speeds
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, nargs="+", default=[1_000, 10_000])
     parser.add_argument("--rounds", type=int, choices=range(2, 10), default=9)
     parser.add_argument("--harness", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--out", type=Path, default=Path("results/runs/speed.json"))
+    parser.add_argument("--published", action="store_true", help="only ratios against a peer, and growth")
     options = parser.parse_args()
-    ratios, commands = harness_speeds(HARNESS_ROUNDS) if options.harness else ([], [])
-    loop_ratios, figures = loop_speeds(min(options.rounds, HARNESS_ROUNDS), corpora=options.harness)
-    thread_ratios, thread_figures = long_thread_speeds(options.rounds, 5000 if options.harness else 500)
+    harness = options.harness and not options.published
+    ratios, commands = harness_speeds(HARNESS_ROUNDS) if harness else ([], [])
+    thread_ratios, figures = long_thread_speeds(options.rounds, 5000 if options.harness else 500)
+    ratios += [*thread_ratios, *long_dialogue_speeds(10_000 if options.harness else 400)]
+    if not options.published:
+        loop_ratios, loop_figures = loop_speeds(min(options.rounds, HARNESS_ROUNDS), corpora=harness)
+        ratios, figures = ratios + loop_ratios, figures + loop_figures + hardship_figures(options.rounds)
     found = {
         "schema": 1,
-        "others": embedding_speeds(options.rounds) + ratios + loop_ratios + thread_ratios,
+        "others": embedding_speeds(options.rounds) + ratios,
         "commands": commands,
-        "figures": figures + thread_figures + hardship_figures(options.rounds),
+        "figures": figures,
         "histories": strategy_speeds(options.turns, options.rounds),
     }
     options.out.parent.mkdir(parents=True, exist_ok=True)

@@ -5,27 +5,22 @@ A block is `<!-- NAME ARGUMENTS -->`, its text, and `<!-- end -->`.
 
 import json
 import re
-import runpy
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 import api_reference
-import leaderboard_tables
 import msgspec
-from publish import AUDIT, CHATS, RUNS, TYPICAL_HISTORY
+from published import AUDIT, BOARDS, OTHER_CHATS, RUNS, TYPICAL_HISTORY
 
 from memtrial.replay.folder.files import read_summary
-from memtrial.replay.peers import OUTSIDE_PEERS, PEERS
 from memtrial.report.audit_words import CAUSES, change_title
-from memtrial.report.bill_tables import bill_tables
 from memtrial.report.lengths import length_table
 from memtrial.report.listings import tables_of
-from memtrial.report.render import escape, grid, markdown
+from memtrial.report.render import grid, markdown
 from memtrial.report.run_tables import before_after_tables
-from memtrial.running import store_benchmark as benchmark
-from memtrial.schema.agent_settings import advice
 from memtrial.schema.audit import Change, Recommended
+from memtrial.schema.row import Row
 from memtrial.schema.summary import Summary
 from memtrial.schema.table import Table, count, percent, signed, span
 from memtrial.strategies.engine.registry import registered
@@ -46,20 +41,24 @@ def headline(name: str) -> str:
     return grid(before_after_tables(measured(name))[0])
 
 
-def before_after(name: str) -> str:
-    tables = (markdown(replace(table, notes=()), "") for table in before_after_tables(measured(name)))
-    return "\n\n".join([f"`memtrial {RUNS[name]}`", *tables])
+def command(name: str) -> str:
+    return f"`memtrial {RUNS[name].command}`"
 
 
-def parameters(group: str = "") -> str:
-    sections = []
-    groups = {"": {name: name for name in sorted(registered())}, "peers": PEERS, "outside": OUTSIDE_PEERS}
-    for table in tables_of(groups[group]):
-        name, _, about = table.title.partition(": ")
-        lines = [f"| `{row[0]}` | {escape(row[1])} | {row[2]} |" for row in table.rows]
-        listed = "\n".join(["| Parameter | Default | Meaning |", "|---|---|---|", *lines]) if lines else ""
-        sections.append(f"### {name}\n\n{about}\n\n{listed}".strip())
-    return "\n\n".join(sections)
+def before_after(name: str, *shown: str) -> str:
+    """`shown` are the first words of the lines to keep."""
+    table = before_after_tables(measured(name))[0]
+    rows = [row for row in table.rows if row[0].startswith(shown or tuple("TICES"))]
+    return f"{command(name)}\n\n{grid(replace(table, rows=rows))}"
+
+
+def parameters() -> str:
+    lines = []
+    for table in tables_of({name: name for name in sorted(registered())}):
+        name = table.title.partition(": ")[0]
+        lines += [f"- **{name}**"] * bool(table.rows)
+        lines += [f"  - `{row[0]}{f'={row[1]}' * bool(row[1])}`: {row[2]}" for row in table.rows]
+    return "\n".join(lines)
 
 
 def gate_trials() -> str:
@@ -72,90 +71,95 @@ def gate_trials() -> str:
 
 def derived_facts() -> str:
     found = summary("derived-facts")
-    recalls = found["evidence_recall"]
-    sides = [
-        [label, *(percent(pair[side]) for pair in recalls.values())] for side, label in enumerate(["True", "Derived"])
-    ]
     return (
         f"Of {found['derived']:,} derived facts, {percent(found['precision'])} match a true one, and they find "
-        f"{percent(found['recall'])} of the {found['true']:,} true ones. They rank the strategies by recall with a "
-        f"Kendall's tau of {found['tau']:.2f}:\n\n{grid(Table('', ['Facts', *recalls], sides))}"
+        f"{percent(found['recall'])} of the {found['true']:,} true ones. On 200 dialogues they rank "
+        f"{len(found['evidence_recall'])} strategies by recall with a Kendall's tau of {found['tau']:.2f}."
     )
-
-
-def large_log() -> str:
-    cells = [[count(value) for value in run.values()] for run in summary("large-log")["runs"]]
-    return grid(Table("", ["Log, MB", "Probes", "Seconds", "Peak memory, MB"], cells, text_columns=()))
-
-
-def large_transcripts() -> str:
-    cells = [[count(value) for value in run.values()] for run in summary("large-transcripts")["runs"]]
-    return grid(Table("", ["Transcripts, MB", "Calls", "Seconds", "Peak memory, MB"], cells, text_columns=()))
-
-
-def large_request_log() -> str:
-    columns = {"megabytes": "Log, MB", "dialogues": "Conversations", "seconds": "Seconds", "peak_mb": "Peak memory, MB"}
-    cells = [[count(run[figure]) for figure in columns] for run in summary("large-request-log")["runs"]]
-    return grid(Table("", list(columns.values()), cells, text_columns=()))
-
-
-def warm_ttft() -> str:
-    found = summary("warm-ttft")
-    columns = ["Strategy", "Calls", "p50, ms", "p95, ms", "Mean, ms", "Cached share", "Rewrites", "Their p95, ms"]
-    cells = [
-        [spec, *((percent if figure == "cached share" else count)(value) for figure, value in row.items())]
-        for spec, row in found["rows"].items()
-    ]
-    return f"`python scripts/warm_ttft.py --runs {found['runs']}`\n\n{grid(Table('', columns, cells))}"
 
 
 def lengths() -> str:
     return markdown(length_table([measured(f"visits-{visits}") for visits in TYPICAL_HISTORY]), "")
 
 
+def stale(row: Row) -> str:
+    return (
+        f"{row.stale_prompts * row.probes_with_replaced:.0f}/{row.probes_with_replaced}"
+        if row.probes_with_replaced
+        else "–"
+    )
+
+
 def chats() -> str:
     cells = []
-    for name, corpus in {"visits-1": "sgd", "support": "support", **CHATS, "tau2": "tau2"}.items():
-        found = {row.name: row for row in measured(name).rows}
-        before, after = found["buffer"], found["fusion"]
-        stale = f"{(after.stale_prompts or 0) * after.probes_with_replaced:.0f} of {after.probes_with_replaced}"
-        recall = map(percent, (after.evidence_recall, after.all_facts))
+    for corpus in OTHER_CHATS:
+        before, window, after = measured(corpus).rows
         sizes = count(before.memory_tokens), signed(after.memory_tokens / before.memory_tokens - 1)
-        cells.append(
+        cells.append([corpus, *sizes, percent(after.all_facts), stale(after), percent(window.all_facts)])
+    return grid(Table("", ["Corpus", "History", "fusion sends", "With all facts", "Stale", "window: with all"], cells))
+
+
+def board_rows() -> dict[str, list[Row]]:
+    """By strategy, its row on each corpus. A rival's settings may differ between them."""
+    columns = zip(*(measured(f"board-{corpus}").rows for corpus in BOARDS), strict=True)
+    rows = {
+        "fusion, no keywords" if "keywords" in own[0].name else own[0].name.partition(":")[0]: own for own in columns
+    }
+    return dict(sorted(rows.items(), key=lambda entry: -sum(row.evidence_recall for row in entry[1])))
+
+
+def leaderboard() -> str:
+    cells = [[name, *(percent(row.evidence_recall) for row in rows)] for name, rows in board_rows().items()]
+    return grid(Table("", ["Recall", *(f"{corpus} at {budget:,}" for corpus, budget in BOARDS.items())], cells))
+
+
+def boards() -> str:
+    parts = []
+    for number, corpus in enumerate(BOARDS):
+        rows, found = {name: own[number] for name, own in board_rows().items()}, measured(f"board-{corpus}").corpus
+        cells = [
             [
-                f"`{corpus}`",
-                *sizes,
-                *recall,
-                stale if after.probes_with_replaced else "–",
-                percent(found["window"].evidence_recall),
+                name,
+                percent(row.evidence_recall),
+                "–".join(f"{100 * end:.0f}" for end in row.intervals["evidence_recall"]),
+                stale(row),
+                f"{row.usd_cached:.2f}",
             ]
-        )
-    columns = ["Corpus", "History", "fusion: sent", "Recall", "All facts", "Stale", "window: recall"]
-    return grid(Table("", columns, cells))
-
-
-def with_command(make):
-    def block(name: str) -> str:
-        return "\n\n".join([f"`memtrial {RUNS[name]}`", *(markdown(table, "") for table in make(measured(name)))])
-
-    return block
-
-
-def clock() -> str:
-    found = summary("clock")
-    lines = [["Median TTFT against a mock with a known delay, ms", found["mock_ms"], found["mock_delay_ms"]]]
-    lines += [
-        [
-            f"Cold median TTFT against guidellm's, at {found['prompt_tokens']} prompt tokens, ms",
-            found["ours_ms"],
-            found["guidellm_ms"],
+            for name, row in sorted(rows.items(), key=lambda entry: -entry[1].evidence_recall)
         ]
+        table = grid(Table("", ["Strategy", "Recall", "Interval", "Stale", "Bill"], cells))
+        parts.append(f"**{corpus}**, {found.probes:,} probes: {command(f'board-{corpus}')}\n\n{table}")
+    return "\n\n".join(parts)
+
+
+def bill(name: str) -> str:
+    """Input bills, as the replies are the same in every row."""
+    cells = [
+        [
+            row.name,
+            signed(row.usd_input_repaired_change),
+            span(row.intervals.get("usd_input_repaired_change")),
+            *map(percent, (row.repair_calls, row.break_even_calls, row.evidence_recall)),
+        ]
+        for row in measured(name).rows[1:]
     ]
-    cells = [[label, f"{ours:,.1f}", f"{theirs:,.1f}", signed(ours / theirs - 1)] for label, ours, theirs in lines]
-    rounds = found["ratio_by_round"]
-    spread = f"{signed(min(rounds) - 1)} to {signed(max(rounds) - 1)}"
-    table = grid(Table("", ["Check", "Ours", "Theirs", "Difference"], cells))
-    return f"{table}\n\nIn {len(rounds)} alternating rounds, the difference from guidellm ran from {spread}."
+    table = grid(Table("", ["Strategy", "Input bill", "95% interval", "Repairs", "Break-even", "Recall"], cells))
+    return f"{command(name).partition(' --strategy')[0]} --strategy buffer --strategy …`\n\n{table}"
+
+
+def speed() -> str:
+    def spelt(ratio: float) -> str:
+        return f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.2g}" if ratio < 10 else f"{ratio:.0f}"
+
+    found = summary("speed")
+    rows = [
+        row | {"what": f"{row['what']}, {size['turns']:,} turns"} for size in found["histories"] for row in size["rows"]
+    ]
+    cells = [
+        [row["what"], row["against"], spelt(row["ratio"]), "–".join(map(spelt, row["interval"]))]
+        for row in [*rows, *found["others"]]
+    ]
+    return grid(Table("", ["What", "Against", "Ratio of times", "95% interval"], cells, text_columns=(0, 1)))
 
 
 def agent_headline() -> str:
@@ -176,35 +180,32 @@ def agent_headline() -> str:
 
 
 def cache_model() -> str:
-    cells = [
-        [label, count(own["calls"]), signed(own["anchored"]), signed(own["alone"])]
-        for label, own in summary("cache-model")["logs"].items()
-    ]
-    return grid(Table("", ["Log", "Calls", "With the record", "By the cache model alone"], cells))
+    errors = (f"{signed(measured(name).recorded.cache_model_error)} on `{name}`" for name in ("entire", "swe"))
+    return f"It is off by {' and by '.join(errors)}."
 
 
 def audit() -> str:
     found = summary("audit")
     bill, chosen = found["input_usd"], msgspec.convert(found["recommended"], Recommended)
-    causes = [[CAUSES[cause][0], f"{usd:.2f}", percent(usd / bill)] for cause, usd in found["causes"].items()]
+    causes = [[CAUSES[cause][0], percent(usd / bill)] for cause, usd in found["causes"].items() if usd]
 
     def figures(change: Change | Recommended) -> list[str]:
-        return [signed(change.usd / bill), percent(change.recall), percent(change.repair_calls)]
+        saved = -change.usd
+        break_even = (
+            saved / (bill + found["output_usd"] - saved) if saved > 0 and change.repair_calls is not None else None
+        )
+        return [signed(change.usd / bill), percent(change.repair_calls), percent(break_even)]
 
     changes = [
-        [
-            change_title(change) + " ★" * (change.name in chosen.names),
-            *figures(change),
-            "yes" if advice(found["agents"][0], change).possible else "no",
-        ]
+        [change_title(change) + " ★" * (change.name in chosen.names), *figures(change)]
         for change in msgspec.convert(found["changes"], list[Change])
     ]
-    columns = ["Change", "Input bill", "Recall", "Calls with a repair", "Claude Code can do it"]
+    columns = ["Change", "Input bill", "Repairs", "Break-even"]
     return "\n\n".join(
         [
-            f"`memtrial {AUDIT}`: {found['calls']:,} calls.",
-            grid(Table("", ["Cause", "US$", "Share"], [*causes, ["The input bill", f"{bill:.2f}", ""]])),
-            grid(Table("", columns, [*changes, ["★ The recommended set", *figures(chosen), "yes"]])),
+            f"`memtrial {AUDIT}`: {found['calls']:,} calls, with sub-agents', and an input bill of US\\${bill:.2f}.",
+            grid(Table("", ["Cause", "Share"], causes)),
+            grid(Table("", columns, [*changes, ["★ The recommended set", *figures(chosen)]])),
         ]
     )
 
@@ -221,6 +222,14 @@ def provider_trials() -> str:
     )
 
 
+def ccusage() -> str:
+    found = summary("ccusage")
+    logs = found["input_tokens"]
+    equal = sum(log["memtrial"] == log["ccusage"] for log in logs)
+    agents = len({log["agent"] for log in logs})
+    return f"With ccusage {found['ccusage']}, they are equal on {equal} of {len(logs)} logs, of {agents} agents."
+
+
 def score_check() -> str:
     found = summary("score-check")
     return (
@@ -233,44 +242,25 @@ def score_check() -> str:
     )
 
 
-def lru_cache() -> str:
-    cells = [
-        [
-            f"{run['repeat_rate']:.0%}",
-            *(f"{run[figure]:,}" for figure in ("probes", "repeats", "hits", "hits_after_a_write")),
-            *(f"{run[side] / run['probes']:.2f}" for side in ("off_cpu_ms", "on_cpu_ms")),
-            signed(run["on_cpu_ms"] / run["off_cpu_ms"] - 1),
-        ]
-        for run in summary("lru-cache")["runs"]
-    ]
-    columns = ["Repeat rate", "Probes", "Repeats", "Hits", "Hits after a write", "No cache, ms", "Cache, ms", "Change"]
-    return f"`python scripts/lru_cache.py`\n\n{grid(Table('', columns, cells))}"
-
-
 BLOCKS = {
     "api": api_reference.reference,
-    "audit": audit,
-    "cache-model": cache_model,
-    "agent-headline": agent_headline,
-    "provider-trials": provider_trials,
-    "score-check": score_check,
-    "lengths": lengths,
-    "chats": chats,
-    "speed": lambda: runpy.run_path(str(ROOT / "benchmarks/speed.py"))["tables"](summary("speed")),
-    "stores": lambda: grid(benchmark.table(summary("stores")["backends"])),
-    "clock": clock,
-    "bill": with_command(bill_tables),
-    "leaderboard": lambda: leaderboard_tables.block(summary("leaderboard")),
-    "derived-facts": derived_facts,
-    "large-log": large_log,
-    "large-transcripts": large_transcripts,
-    "large-request-log": large_request_log,
-    "lru-cache": lru_cache,
-    "warm-ttft": warm_ttft,
-    "gate-trials": gate_trials,
+    "parameters": parameters,
     "headline": headline,
     "before-after": before_after,
-    "parameters": parameters,
+    "lengths": lengths,
+    "chats": chats,
+    "leaderboard": leaderboard,
+    "boards": boards,
+    "agent-headline": agent_headline,
+    "bill": bill,
+    "audit": audit,
+    "speed": speed,
+    "provider-trials": provider_trials,
+    "score-check": score_check,
+    "derived-facts": derived_facts,
+    "cache-model": cache_model,
+    "ccusage": ccusage,
+    "gate-trials": gate_trials,
 }
 
 

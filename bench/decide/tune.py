@@ -131,8 +131,9 @@ def _lacking(found: search.Survey, limits: Limits) -> str | None:
     needed = LEAST_DIALOGUES
     if limits.min_recall and not (found.probes_with_facts or found.model_labelled) and found.dialogues >= needed:
         return (
-            "No reply in the log repeats a name or a value from an earlier turn, so what a strategy forgets can't be "
-            "judged. Give longer dialogues, or --min-recall 0 to choose by the bill alone."
+            "No reply in the log repeats a name or a value that only memory holds: the task and the newest step are "
+            "always sent. So what a strategy forgets can't be judged. Give other dialogues, use --label-facts, "
+            "or pass --min-recall 0 to choose by the bill alone."
         )
     lacks_labels = found.model_labelled and found.probes_with_facts < LEAST_PROBES_WITH_FACTS
     if limits.min_recall and lacks_labels and found.dialogues >= needed:

@@ -94,6 +94,7 @@ def _read_again(words: Words, item: ReadAgain) -> list[str]:
 
 def _part(words: Words, part: Part) -> list[str]:
     money = [words.usd(part.input_usd), words.usd(part.output_usd), words.share(part.input_usd)]
+    money = money if part.input_usd or part.output_usd else ["no price", "", ""]
     return [part.name or "Not logged", count(part.calls), *money]
 
 

@@ -219,7 +219,7 @@ def _objection(change: Change) -> str:
     if change.kind == "smaller_opening":
         return "A shorter opening saves, but only you can tell what it can spare."
     if change.recall is None:
-        return "Shortening the history saves, but this log can't show what that forgets: try a longer one."
+        return "Shortening the history saves, but no call here has a fact to show what that forgets."
     return f"What saves by forgetting needs a look-up in over {MOST_REPAIRS:.0%} of the calls."
 
 

@@ -27,6 +27,9 @@ def prices_note(summary: Summary) -> str:
     return f"At the prices of {summary.tariff['name']}" + (f", dated {dated}." if dated else ".")
 
 
+_NO_FACTS = "No call has a fact that only memory holds, so what forgetting costs is unknown. No bill includes it."
+
+
 def bill_tables(summary: Summary, *, brief: bool = False) -> list[Table]:
     """For an agent's runs, and for any log that records usage. `brief` is for 100 columns."""
     rows = [row for row in summary.rows if not row.error]
@@ -100,6 +103,15 @@ def _repair_tables(summary: Summary, rows: list[Row], title: str, *, brief: bool
         "share of further calls at which the saving is gone. Dearer: how many of "
         f"{counted(summary.corpus.independent_dialogues, 'transcript')} cost more. Worst: the worst one's change."
     )
+    if not any(row.probes_with_facts for row in rows):
+        return [
+            Table(
+                title,
+                ["Strategy", "Repair calls"],
+                [[Labels(summary)(row.name), "unknown"] for row in rows],
+                [_NO_FACTS],
+            )
+        ]
     table = Table(title, columns, list(map(cells, rows)), [note])
     return [table.without("Input bill\nUS$", columns.index("95% interval")) if brief else table]
 

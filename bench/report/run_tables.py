@@ -163,7 +163,7 @@ def _notes(summary: Summary) -> Iterator[str]:
     unit = "estimated tokens" if models["tokenizer"] == ESTIMATE else f"tokens of {models['tokenizer']}"
     yield (
         f"Means per request, in {unit}. "
-        + (f"Budget: {', '.join(budgets)} memory tokens, buffer aside." if budgets else "No budget.")
+        + (f"Budget: {', '.join(budgets)} memory tokens, buffer aside." if budgets else "The run sets no budget.")
     )
     yield from _unit_notes(summary)
     yield from _label_notes(summary)
@@ -254,7 +254,7 @@ def _label_notes(summary: Summary) -> Iterator[str]:
         yield "Topics, and so the irrelevant ratio, are model-labelled."
     if all(row.irrelevant_ratio is None for row in summary.rows) and any(r.memory_tokens for r in summary.rows):
         yield (
-            "The irrelevant ratio is not available without topics, so evidence precision stands in. "
+            "The irrelevant ratio is not available without topics, so the report has evidence precision. "
             "Name a column or tag with --topic, or have a model label them with --label-topics."
         )
 

@@ -112,9 +112,12 @@ class PromptCache:
         if record.breakpoints is not None:
             self._layout.follow(turns, context, current, len(turns))
             return Plan(context, record.thinking_from, record.breakpoints)
-        if thinking.is_signed and record.sent is None:
+        # An agent's own limits, which send nothing of their own, cut before the model has seen the text.
+        if thinking.is_signed and record.sent != []:
             start = 0 if is_whole(context, current.start) else current.stop
-            signed = Signed(thinking.tokens, thinking.tokens.__getitem__, self._budget, lambda: start)
+            signed = Signed(
+                thinking.tokens, thinking.tokens.__getitem__, None if record.sent else self._budget, lambda: start
+            )
         # Our notes are one message, and a peer's are one each.
         return self._prompts.plan(turns, context, current, len(turns), signed, notes_apart=record.sent is not None)
 

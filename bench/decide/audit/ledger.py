@@ -131,7 +131,8 @@ class Ledger:
                 continue
             name = model if model in self.tariff.models else self.tariff.name
             if usage.service_tier and usage.service_tier not in price.service_tiers:
-                yield f'{name} has no price for the "{usage.service_tier}" tier, so the standard one is used'
+                lacking = f'{name} has no price for the "{usage.service_tier}" tier'
+                yield f"{lacking}, so the standard one is used, which may be far off. --prices adds one"
             if usage.web_searches and price.web_searches is None:
                 yield f"{name} has no price for web searches, so their fee is left out"
             if (usage.audio_input_tokens and not price.audio_input) or (
