@@ -31,9 +31,9 @@ def write_log(path, dialogues=12, steps=16, **reply):
 
 
 def test_the_choice_saves_on_held_back_dialogues_and_its_gate_passes(tmp_path):
-    write_log(tmp_path / "log.jsonl", steps=24)
+    write_log(tmp_path / "log.jsonl", steps=32)
     options = ["--strategy", "compact:steps=1,working=0", "--strategy", "none", "--price", "claude-sonnet-4-5"]
-    done = cli("tune", "--corpus", "log.jsonl", *options, "--out", ".", cwd=tmp_path)
+    done = cli("tune", "--corpus", "log.jsonl", *options, "--tokenizer", "estimate", "--out", ".", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     summary = memtrial.load(tmp_path).figures
     before, after = summary.rows
