@@ -156,7 +156,7 @@ def test_the_screen_has_the_notes_on_prices_and_the_page_has_every_note_once():
 def test_forgetting_that_cannot_be_measured_is_the_reason_given():
     cap = Change("cap", "cap_results", -40, 2000, "Read", repair_calls=0)
     audit = replace(AUDIT, changes=[cap], recommended=Recommended([], 0))
-    assert "this log can't show what that forgets" in said(audit) and "saves too little" not in said(audit)
+    assert "no call here has a fact to show what that forgets" in said(audit) and "saves too little" not in said(audit)
     assert ">unknown<" in page(audit) and ">0.0%<" not in page(audit)
 
 

@@ -4,6 +4,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import RLock
+from unittest.mock import patch
+
+from huggingface_hub import constants as hub_constants
 
 _OFFLINE = {
     # LiteLLM would fetch its tables, and load the nearest .env file into our environment.
@@ -30,7 +33,8 @@ _lock = RLock()
 @contextmanager
 def offline(**more: str) -> Iterator[None]:
     """Afterwards the environment is as it was, whatever the library has put into it."""
-    with _lock:
+    # The hub's client read its variable long ago, and reports home even when it looks for a local file.
+    with _lock, patch.object(hub_constants, "HF_HUB_DISABLE_TELEMETRY", True):
         before = dict(os.environ)
         os.environ.update(_OFFLINE, **more)
         try:
