@@ -136,12 +136,14 @@ def test_the_gate_refuses_the_run_before_one_that_never_began(words):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("words", matrix([RUN, ["report", "run"]], always=[RUN]))
-def test_a_full_disk_gives_a_short_error_and_loses_nothing(words):
+def test_a_full_disk_gives_a_short_error_and_loses_nothing(words, monkeypatch):
     def fill_the_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
 
     run().report()
     before = files()
+    # Python would leave a compiled module cut short at the limit, and no later process could import it.
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     done = subprocess.run(command(*words), capture_output=True, text=True, preexec_fn=fill_the_disk)
     assert done.returncode == 2 and "Free some space" in done.stderr and "Traceback" not in done.stderr
     assert files() == before

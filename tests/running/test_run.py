@@ -82,11 +82,12 @@ def test_a_killed_run_resumes_to_the_same_figures(home, monkeypatch):
     cli(*arguments, "whole")
     monkeypatch.setenv("STALL", "1")
     with subprocess.Popen(command(*arguments, "killed")) as process:
+        monkeypatch.delenv("STALL")
         while process.poll() is None and not Path("stalled").exists():
             time.sleep(0.05)
-        assert "another run is writing" in cli(*arguments, "killed").stderr
+        second = cli(*arguments, "killed")
         process.kill()
-    monkeypatch.delenv("STALL")
+    assert "another run is writing" in second.stderr
     with pytest.raises(memtrial.MemtrialError, match="unfinished"):
         memtrial.load("killed")
 
