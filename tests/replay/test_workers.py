@@ -42,7 +42,8 @@ class Dies(Signs):
         os._exit(3)
 """
 SPECS = ("buffer", "fusion", "random", "profile", "oracle", "plugins:Signs")
-UNTIMED = ("run", "--reader", "none", "--timed", 0, "--limit", 4)
+# A rival that an earlier test imported may have lent this process a vocabulary, which a worker would lack.
+UNTIMED = ("run", "--reader", "none", "--timed", 0, "--limit", 4, "--tokenizer", "estimate")
 RUN = (*UNTIMED, *(word for spec in SPECS for word in ("--strategy", spec)))
 
 
