@@ -45,7 +45,7 @@ endif
 
 # The tokenizer is named, so that a machine with no vocabulary counts as the baselines do.
 # Short histories are timed, since the embedded reader takes many seconds over a long one.
-GATE_RUN := $(BIN)/memtrial run --fresh --tokenizer estimate --limit 10 --timed 10 --timed-at 400 \
+GATE_RUN := $(BIN)/memtrial run --fresh --tokenizer estimate --limit 20 --timed 10 --timed-at 400 \
 	--out results/runs/gate $(GATED)
 AGENT_GATE_RUN := $(BIN)/memtrial run --fresh --corpus coding --budget 2000 --reader none --timed 0 \
 	--tokenizer estimate --out results/runs/gate-coding $(GATED) --strategy compact

@@ -1,6 +1,7 @@
 """The runs whose tables the docs publish, each with the small sample that CI repeats."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,7 +37,7 @@ class Run(NamedTuple):
         return self._with(f"{_UNTIMED} --limit {self.sampled}")
 
     def _with(self, more: str) -> str:
-        specs = (f"--strategy {spec}" for spec in self.strategies)
+        specs = (f"--strategy {shlex.quote(spec)}" for spec in self.strategies)
         return " ".join(
             filter(None, ["run --corpus", self.corpus, "--tokenizer o200k_base", self.options, more, *specs])
         )
