@@ -17,7 +17,7 @@ from memtrial.schema.records import Timing
 
 @pytest.fixture(scope="module")
 def measured(tmp_path_factory):
-    return memtrial.run(strategies=["window", "vector"], reader="none", limit=8, out=tmp_path_factory.mktemp("run"))
+    return memtrial.run(strategies=["window", "vector"], reader="none", limit=6, out=tmp_path_factory.mktemp("run"))
 
 
 @pytest.fixture

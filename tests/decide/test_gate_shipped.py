@@ -23,7 +23,7 @@ def log(tmp_path, monkeypatch):
             for n in range(24):
                 arguments = json.dumps({"order": f"ORD-{dialogue}{1000 + n - 2}"})
                 call = {"id": f"c{n}", "type": "function", "function": {"name": "read", "arguments": arguments}}
-                result = "a parcel left on time\n" * 300 + f"ORD-{dialogue}{1000 + n} is late"
+                result = ("a parcel left on time " * 6 + "\n") * 50 + f"ORD-{dialogue}{1000 + n} is late"
                 messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
                 messages.append({"role": "tool", "tool_call_id": f"c{n}", "content": result})
             dated = [message | {"timestamp": "2020-01-01T10:00:00Z"} for message in messages]
@@ -63,19 +63,17 @@ def tune(**options):
     return memtrial.tune("shop.jsonl", [SPEC], min_recall=0, tokenizer="estimate", **options)
 
 
-def test_the_module_and_the_lines_to_paste_hold_what_was_measured():
-    report = tune(timed=0, dates=True, price="claude-sonnet-4-5").report().with_suffix(".md").read_text()
+def test_the_module_holds_what_was_measured_and_a_second_tune_keeps_it():
+    first = tune(timed=0, dates=True, price="claude-sonnet-4-5")
     line = Path("shop_memory.py").read_text().splitlines()[-1]
-    assert 'dates=True, cache="5m"' in line and line in report
+    assert 'dates=True, cache="5m"' in line and line in first.report().with_suffix(".md").read_text()
 
-
-def test_a_second_tune_keeps_what_was_committed():
-    folder = tune(timed=0).folder
+    folder = first.folder
     committed = [Path("shop_memory.py"), folder / "memtrial-gate.toml", folder / "baseline.json"]
     for path in committed:
         path.write_text(path.read_text() + "\n")
     before = [path.read_bytes() for path in committed]
-    tune(timed=0, price="claude-sonnet-4-5")
+    tune(timed=0)
     assert [path.read_bytes() for path in committed] == before
     assert "baseline-2.json" in (folder / "memtrial-gate-2.toml").read_text()
     assert memtrial.load(folder / "earlier/1").figures.decision.name

@@ -18,6 +18,7 @@ from memtrial.strategies import Tuned
 
 def write_log(path, dialogues=12, steps=16, **reply):
     """Each step reads a large page, and uses a name from the call three steps before."""
+    page = ("plain output line " * 6 + "\n") * 60
     with path.open("w") as file:
         for number in range(dialogues):
             messages = [{"role": "user", "content": f"Tidy up project {number}."}]
@@ -25,7 +26,7 @@ def write_log(path, dialogues=12, steps=16, **reply):
                 command = json.dumps({"command": f"cp notes_{step - 3}.txt notes_{step}.txt"})
                 call = {"id": f"c{step}", "type": "function", "function": {"name": "shell", "arguments": command}}
                 messages.append({"role": "assistant", "content": None, "tool_calls": [call], **reply})
-                messages.append({"role": "tool", "tool_call_id": f"c{step}", "content": "plain output line\n" * 300})
+                messages.append({"role": "tool", "tool_call_id": f"c{step}", "content": page})
             print(json.dumps({"id": str(number), "messages": messages}), file=file)
     return path
 

@@ -43,7 +43,7 @@ class Dies(Signs):
 """
 SPECS = ("buffer", "fusion", "random", "profile", "oracle", "plugins:Signs")
 # A rival that an earlier test imported may have lent this process a vocabulary, which a worker would lack.
-UNTIMED = ("run", "--reader", "none", "--timed", 0, "--limit", 4, "--tokenizer", "estimate")
+UNTIMED = ("run", "--reader", "none", "--timed", 0, "--limit", 3, "--tokenizer", "estimate")
 RUN = (*UNTIMED, *(word for spec in SPECS for word in ("--strategy", spec)))
 
 

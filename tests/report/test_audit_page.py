@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from typing import get_args
 
 import pytest
-from helpers import need
+from helpers import matrix, need
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
@@ -126,7 +126,7 @@ def test_a_long_transcripts_plot_is_small_and_keeps_its_spike():
     assert "V-90H400V-1H" in drawn and len(drawn) < len(page(AUDIT)) + 10_000
 
 
-@pytest.mark.parametrize("width", [1280, 400])
+@pytest.mark.parametrize("width", matrix([1280, 400], always=[400]))
 def test_the_page_is_self_contained_and_fits_a_browser(tmp_path, width):
     need(shutil.which("chromium"), "needs chromium on PATH")
     (path := tmp_path / "audit.html").write_text(page(AUDIT), encoding="utf-8")

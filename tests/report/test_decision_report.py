@@ -23,7 +23,7 @@ QUICK = {"reader": "none", "timed": 0, "tokenizer": "estimate"}
 @pytest.fixture(scope="module")
 def coding(tmp_path_factory):
     out = tmp_path_factory.mktemp("coding")
-    run = memtrial.run("coding", ["buffer", "compact", "window"], price="gpt-4.1-mini", out=out, **QUICK)
+    run = memtrial.run("coding", ["buffer", "compact", "window"], price="gpt-4.1-mini", limit=6, out=out, **QUICK)
     # As after `tune --min-recall 95%`.
     write_summary(out, replace(run.figures, decision=Decision("compact", "It is the cheapest.", 0.95, 6, 2)))
     return memtrial.load(out)

@@ -4,7 +4,7 @@ import csv
 import shutil
 
 import pytest
-from helpers import chat, need
+from helpers import chat, matrix, need
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
@@ -32,7 +32,7 @@ def run(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("width", [1280, 375])
+@pytest.mark.parametrize("width", matrix([1280, 375], always=[375]))
 def test_the_page_is_self_contained_in_a_browser(run, width):
     need(shutil.which("chromium"), "needs chromium on PATH")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]

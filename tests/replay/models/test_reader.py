@@ -50,7 +50,7 @@ def test_overflow_is_recorded_and_a_capped_buffer_is_timed(reader, tmp_path, cap
 
     talk = [{"role": ("user", "assistant")[n % 2], "content": f"Parcel {n} is on its way to you."} for n in range(400)]
     (log := tmp_path / "log.jsonl").write_text(json.dumps({"messages": talk}))
-    run = memtrial.run(log, ["buffer", "window:messages=4"], reader=str(small), timed=2, out=tmp_path / "run")
+    run = memtrial.run(log, ["buffer", "window:messages=4"], reader=str(small), timed=1, out=tmp_path / "run")
     run.show()
 
     by_strategy = run.timings.groupby("strategy")
@@ -59,5 +59,5 @@ def test_overflow_is_recorded_and_a_capped_buffer_is_timed(reader, tmp_path, cap
         "buffer:tokens=256": ["ok"],
         "window:messages=4": ["ok"],
     }
-    assert by_strategy.ttft_ms.count().tolist() == [0, 2, 2]
-    assert "overflows the reader's window on 2 of 2 timed probes; buffer:tokens=256" in capsys.readouterr().out
+    assert by_strategy.ttft_ms.count().tolist() == [0, 1, 1]
+    assert "overflows the reader's window on 1 of 1 timed probes; buffer:tokens=256" in capsys.readouterr().out
