@@ -19,8 +19,9 @@ from memtrial.strategies import timeouts
 
 RUNS = Path("results/runs")
 STALL_SECONDS = 5
-# On two cores the reader takes 20 s over a typical history of eight visits. A shorter one understates the saving.
-SAMPLE = ["--limit", "8", "--timed", "6", "--timed-at", "1700", "--timed-pair"]
+SAMPLE = ["--limit", "8", "--timed", "6", "--timed-pair"]
+# The longest histories that two minutes allow: a typical one takes the reader 20 s. Shorter ones understate the saving.
+TIMED_AT = {defaults.LONG_CORPUS: "2200", "support": "1700"}
 
 
 def choose_corpus() -> str:
@@ -43,7 +44,8 @@ def finish(run: memtrial.Run, agent: memtrial.Run) -> None:
 def main(*options: str) -> None:
     corpus = choose_corpus()
     try:
-        cli.main(["run", "--corpus", corpus, "--out", str(RUNS / corpus), *SAMPLE, *options])
+        sample = [*SAMPLE, "--timed-at", TIMED_AT[corpus]]
+        cli.main(["run", "--corpus", corpus, "--out", str(RUNS / corpus), *sample, *options])
     except SystemExit as end:
         if end.code or any(option.partition("=")[0] in ("--dry-run", "--help", "--out") for option in options):
             raise
